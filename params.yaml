@@ -1,0 +1,42 @@
+# Every setting and its default. `auto` follows from the data; docs/settings.md gives the rules.
+# Try a change without keeping it:  dvc exp run --temp -S alpha=1.5
+
+method: jcnn-c # jcnn-c, jcnn-f, gain, or cnn for a plain network
+alpha: 1.0 # weight of the loss that keeps activations inside the masks
+seed: 0
+
+data:
+  images: data/demo/images # a folder, searched to any depth
+  annotations: # files or folders that say where the evidence is; formats may be mixed
+    - data/demo/masks
+  labels: data/demo/labels.csv # null: the class folders, else the annotations' labels
+  foreground: auto # label-map values or shape labels that count as evidence, such as [1, 3]
+  no_evidence: auto # classes with nothing to draw, such as [healthy]; [] for none
+  size: auto # network input in pixels: one side, or [height, width]
+  val_share: 0.1 # of new images; an image's split never changes once splits.csv holds it
+  test_share: 0.15
+  train_size: null # train on this many images; null for all
+  mask_count: null # use this many of their drawn masks; null for all
+
+model:
+  # A timm name, a folder with a timm model, small, or one of the paper's networks:
+  # paper-pets, paper-aeroplane-cow, paper-brain, paper-idrid.
+  backbone: auto
+  pretrained: false # false downloads nothing, as the demo needs; `jcnn init` sets true
+
+guidance: # with both false, training is the paper's method as published
+  propagate: true # train on estimated masks where none is drawn
+  swap: true # put each image's evidence on another image's background
+
+train:
+  epochs: auto
+  batch_size: auto
+  learning_rate: auto
+  balance: true # draw every class equally often
+  recall: null # such as 0.95: set thresholds on validation data to find this share of cases
+  device: auto # cuda, mps or cpu
+
+tracking:
+  server: null # an MLflow server's URL; null for mlflow.db here. MLFLOW_TRACKING_URI overrides it
+  experiment: jcnn
+  model: jcnn # the name in MLflow's model registry

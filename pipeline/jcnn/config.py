@@ -1,0 +1,174 @@
+"""Typed settings. Their defaults and meanings live in params.yaml alone."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from jcnn import layout
+from jcnn.errors import SettingsError, suggest
+
+Method = Literal["jcnn-c", "jcnn-f", "gain", "cnn"]
+Auto = Literal["auto"]
+MAX_SIDE = 4096
+
+
+def _as_list(value: Any) -> Any:
+    """Accept `1`, `1,3` and `[1, 3]` alike, as people type all three."""
+    if value == "auto" or isinstance(value, list):
+        return value
+    return [part.strip() for part in str(value).split(",")]
+
+
+def _as_paths(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+Names = Annotated[Auto | list[str], BeforeValidator(_as_list)]
+Location = Annotated[Path, AfterValidator(Path.expanduser)]
+Count = Annotated[int, Field(gt=0)]
+Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class DataSettings(Section):
+    images: Location
+    annotations: Annotated[list[Location], BeforeValidator(_as_paths)]
+    labels: Location | None
+    foreground: Names
+    no_evidence: Names
+    size: Auto | Side | tuple[Side, Side]
+    val_share: Share
+    test_share: Share
+    train_size: Annotated[int, Field(ge=2)] | None
+    mask_count: Annotated[int, Field(ge=0)] | None
+
+    @model_validator(mode="after")
+    def leave_images_for_training(self) -> Self:
+        if self.val_share + self.test_share >= 1:
+            raise ValueError("val_share and test_share must add up to less than 1")
+        return self
+
+
+class ModelSettings(Section):
+    backbone: Name
+    pretrained: bool
+
+
+class GuidanceSettings(Section):
+    propagate: bool
+    swap: bool
+
+
+class TrainSettings(Section):
+    epochs: Auto | Count
+    batch_size: Auto | Annotated[int, Field(ge=2)]
+    learning_rate: Auto | Annotated[float, Field(gt=0)]
+    balance: bool
+    recall: Annotated[float, Field(gt=0, le=1)] | None
+    device: Literal["auto", "cuda", "mps", "cpu"]
+
+
+class TrackingSettings(Section):
+    server: Name | None
+    experiment: Name
+    model: Name
+
+
+class Settings(Section):
+    method: Method
+    alpha: Annotated[float, Field(ge=0)]
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    data: DataSettings
+    model: ModelSettings
+    guidance: GuidanceSettings
+    train: TrainSettings
+    tracking: TrackingSettings
+
+    def flat(self) -> dict[str, Any]:
+        """Return each setting under its dotted key, such as `data.mask_count`."""
+        return dict(_flatten(self.model_dump(mode="json")))
+
+
+def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
+    """Read and check settings.
+
+    Args:
+        path: A project's params.yaml. What it leaves out takes the default.
+        overrides: Values by dotted key, which win over the file's.
+    """
+    values = _read(layout.template() / layout.PARAMS)
+    known = list(values)
+    given = {**(_read(path) if path else {}), **(overrides or {})}
+    source = f"{path}: " if path else ""
+    if unknown := [key for key in given if key not in known]:
+        lines = [f"{source}{key} is not a setting.{_nearest(key, known)}" for key in unknown]
+        raise SettingsError("\n".join(lines))
+    values |= given
+    try:
+        return Settings.model_validate(_nest(values))
+    except ValidationError as error:
+        raise SettingsError("\n".join(source + line for line in _explain(error, values))) from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        tree = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise SettingsError(f"{path} is not valid YAML. Correct this place:\n{error}") from None
+    if not isinstance(tree, dict):
+        raise SettingsError(f"{path} holds no settings. Write lines such as `alpha: 1.0`.")
+    return dict(_flatten(tree))
+
+
+def _flatten(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            yield from ((f"{name}.{key}", inner) for key, inner in value.items())
+        else:
+            yield str(name), value
+
+
+def _nest(values: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        (tree.setdefault(section, {}) if section else tree)[name] = value
+    return tree
+
+
+def _nearest(key: str, known: list[str]) -> str:
+    """Offer the same name in another section before one that is merely spelled alike."""
+    name = key.rpartition(".")[2]
+    return suggest(key, [other for other in known if other.rpartition(".")[2] == name] or known)
+
+
+def _explain(error: ValidationError, values: Mapping[str, Any]) -> Iterator[str]:
+    """Yield one line a setting, where pydantic has one for each member of a union."""
+    causes: dict[str, list[str]] = {}
+    for fault in error.errors():
+        key = ".".join(map(str, fault["loc"][:2]))
+        cause = fault["msg"].removeprefix("Input should be ").removeprefix("Value error, ")
+        causes.setdefault(key, []).append(cause)
+    for key, wanted in causes.items():
+        if key in values:
+            yield f"{key} is {values[key]!r}, but should be {', or '.join(dict.fromkeys(wanted))}."
+        else:
+            yield f"{key}: {wanted[0]}."

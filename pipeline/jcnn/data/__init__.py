@@ -1,0 +1,1 @@
+"""From users' folders to batches: images, labels, splits, packing and augmentation."""

@@ -1,0 +1,41 @@
+"""Where a project keeps its files. dvc.yaml names the same paths."""
+
+import os
+from pathlib import Path
+
+# Stage outputs are relative: `dvc exp run --temp` makes them in its own copy of the project.
+PARAMS = Path("params.yaml")
+STAMP = Path("build/stamp.json")
+INVENTORY = Path("build/inventory.json")
+DATASET = Path("build/dataset")
+VALIDATION = Path("build/validation.json")
+MASKS = Path("build/masks")
+GUIDED = Path("build/guided")
+PLAIN = Path("build/plain")
+PLOTS = Path("build/plots")
+METRICS = Path("metrics.json")
+REPORT = Path("report.html")
+
+
+def home() -> Path:
+    """Return the real project, which holds what all its experiments share."""
+    return Path(os.environ.get("DVC_ROOT", ".")).resolve()
+
+
+def cache() -> Path:
+    return home() / ".jcnn" / "cache"
+
+
+def splits_record() -> Path:
+    return home() / "splits.csv"
+
+
+def problems_page() -> Path:
+    return home() / "problems.html"
+
+
+def template() -> Path:
+    """Return the folder with the stages, params.yaml and dvc.yaml that new projects copy."""
+    package = Path(__file__).parent
+    in_checkout = package.parent.name == "pipeline"
+    return package.parents[1] if in_checkout else package / "template"

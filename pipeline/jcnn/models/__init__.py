@@ -1,0 +1,1 @@
+"""Backbones and heads. Every model returns logits and activation maps."""

@@ -1,0 +1,1 @@
+"""The losses, mask propagation and the one training loop."""

@@ -1,0 +1,1 @@
+"""Expectations that the data must meet before training, and their messages."""
