@@ -1,0 +1,101 @@
+"""Which label-map values and which shape labels count as evidence."""
+
+import re
+from collections.abc import Collection, Sequence
+from statistics import fmean
+from typing import Literal
+
+from jcnn.annotations.label_maps import COLOUR, Summary, spell
+from jcnn.annotations.names import plain
+from jcnn.errors import DataError, suggest
+
+VOIDS = {255, 65535, -1, COLOUR + 0xE0E0C0}  # The last is the colour of VOC's outlines.
+HIGHEST_ID_BESIDE_VOID = 99  # Above this, as in 0/128/255, the values may be a matting trimap.
+NOT_EVIDENCE = {"ignore", "background", "void", "unlabeled", "unlabelled"}
+VALUES_SHOWN = 20
+
+
+class Foreground:
+    """The user's choice, applied to the labels and values that were found.
+
+    Names choose among shape labels and mask folders, and numbers or colours among label-map
+    values. Where the choice says nothing about one of the two, the automatic rule applies to it.
+    """
+
+    def __init__(
+        self,
+        choice: Literal["auto"] | Sequence[str],
+        labels: Collection[str],
+        values: Collection[int],
+    ) -> None:
+        entries = [] if choice == "auto" else [str(entry).strip() for entry in choice]
+        known = {plain(label) for label in labels}
+        self._labels = {plain(entry) for entry in entries} & known
+        self._values = {value for entry in entries if (value := _value(entry)) is not None}
+        # A value may be absent from the few maps at hand, as long as another one is there.
+        any_value_found = not self._values.isdisjoint(values)
+        for entry in entries:
+            if plain(entry) not in known and not (any_value_found and _value(entry) is not None):
+                found = [*sorted(filter(None, labels)), *map(spell, sorted(values))]
+                raise DataError(
+                    f"The foreground names {entry}, which no annotation has."
+                    f"{suggest(entry, labels)} Found: {_listed(found) or 'nothing'}."
+                )
+
+    def counts(self, label: str) -> bool:
+        return plain(label) in self._labels if self._labels else plain(label) not in NOT_EVIDENCE
+
+    def values(self, maps: Sequence[Summary], source: str) -> list[list[int]]:
+        """Return the values that count in each label map of one source."""
+        found = {value for summary in maps for value in summary.values}
+        is_binary = found <= {0, 255} or found <= {0, 1}
+        if self._values and (self._values & (found - {0}) or not is_binary or 0 in self._values):
+            return [[value for value in m.values if value in self._values] for m in maps]
+        if _in_doubt(maps, found):
+            raise DataError(
+                f"{source}: the masks hold the values {_listed([spell(v) for v in sorted(found)])}"
+                ", and it is not clear which of them mark the evidence. Name them with "
+                "--foreground, or as data.foreground in params.yaml. For a trimap in which 2 is "
+                "the background, that is --foreground 1,3."
+            )
+        has_void = any(_void(summary) for summary in maps)
+        return [
+            sorted(set(m.values) - {0} - (VOIDS if has_void and m.palette else _void(m)))
+            for m in maps
+        ]
+
+
+def _void(summary: Summary) -> set[int]:
+    """Return the values that mark unlabelled pixels. Alone beside 0, 255 is the evidence."""
+    marks = set(summary.values) - {0}
+    return marks & VOIDS if marks - VOIDS else set()
+
+
+def _in_doubt(maps: Sequence[Summary], found: set[int]) -> bool:
+    if 0 not in found:
+        return found not in ({1}, {255}, set())
+    for summary in maps:
+        if 255 in _void(summary) and not summary.palette:
+            ids = set(summary.values) - VOIDS
+            if max(ids) > max(HIGHEST_ID_BESIDE_VOID, 2 * len(ids)):
+                return True
+    if all(m.palette and 0 in m.values for m in maps) and 255 in found:
+        return False  # VOC's convention.
+    # A background reaches the edges. If 0 does not, it is a class or the masks are inverted.
+    varied = [m for m in maps if len(m.values) > 1]
+    least_edge = 0.5 if any(len(set(m.values) - _void(m)) > 2 for m in maps) else 0.05
+    return bool(varied) and fmean(m.zero_edge for m in varied) < least_edge
+
+
+def _value(entry: str) -> int | None:
+    if re.fullmatch(r"-?\d{1,12}", entry):
+        return int(entry)
+    if re.fullmatch(r"#[0-9a-fA-F]{6}", entry):
+        red, green, blue = bytes.fromhex(entry[1:])
+        return red if red == green == blue else COLOUR + int(entry[1:], 16)
+    return None
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - VALUES_SHOWN
+    return ", ".join(names[:VALUES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,31 @@
+"""Names as people type them: labels, columns and the folders of splits."""
+
+import re
+import unicodedata
+
+_NUMBERING = re.compile(r"^(\d+|[a-z])[.)]\s+", re.IGNORECASE)
+_SPLITS = {
+    "train": re.compile(r"(train(ing)?|trainval|imagestr|labelstr)(set|data|images)?(20\d\d)?"),
+    "val": re.compile(r"(val|valid|validation|validate|dev)(set|data|images)?(20\d\d)?"),
+    "test": re.compile(r"(test(ing)?|holdout|imagests|labelsts)(set|data|images)?(20\d\d)?"),
+}
+
+
+def unnumbered(name: str) -> str:
+    """Return `2. Haemorrhages` as `Haemorrhages`."""
+    return _NUMBERING.sub("", name.strip())
+
+
+def folded(name: str) -> str:
+    """Return a name without the differences of case and Unicode form."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def plain(name: str) -> str:
+    """Return a name without numbering, case, spaces, underscores or inner hyphens."""
+    return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", folded(unnumbered(name)))
+
+
+def split_named(name: str) -> str | None:
+    """Return the split that a folder or cell such as `b. Testing Set` stands for."""
+    return next((split for split, form in _SPLITS.items() if form.fullmatch(plain(name))), None)

@@ -1,0 +1,87 @@
+"""Arrays kept by key in append-only shards, so that work is done once for each content."""
+
+import json
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from jcnn import files, progress
+from jcnn.data.threads import in_threads
+
+T = TypeVar("T")
+SHARD_BYTES = 32 * 2**20
+SHARD_ARRAYS = 4096
+
+
+class ArrayCache:
+    """A folder of memory-mapped safetensors files that several processes can share.
+
+    A shard appears whole, under a name of its own, and never changes, so no lock is needed.
+    A key must stand for its array's content: an array is never replaced.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._shard_of: dict[str, Any] = {}
+        for path in sorted(folder.glob("*.safetensors")):
+            with suppress(SafetensorError):  # What a damaged shard held is computed again.
+                self._open(path)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._shard_of
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        return self._shard_of[key].get_tensor(key)
+
+    def add(self, items: Iterable[tuple[str, np.ndarray]]) -> None:
+        """Store the arrays, holding no more than one shard of them in memory."""
+        pending: dict[str, np.ndarray] = {}
+        size = 0
+        for key, array in items:
+            if key not in self:
+                pending[key] = np.asarray(array, order="C")
+                size += array.nbytes
+            if size >= SHARD_BYTES or len(pending) >= SHARD_ARRAYS:
+                self._write(pending)
+                pending, size = {}, 0
+        if pending:
+            self._write(pending)
+
+    def _write(self, arrays: dict[str, np.ndarray]) -> None:
+        path = self.folder / f"{uuid.uuid4().hex}.safetensors"
+        with files.atomic(path) as draft:
+            save_file(arrays, draft)
+        self._open(path)
+
+    def _open(self, path: Path) -> None:
+        shard = safe_open(path, framework="numpy")
+        self._shard_of.update(dict.fromkeys(shard.keys(), shard))
+
+
+class Memo:
+    """Results that JSON can hold, remembered by key. Without a folder, nothing is kept."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._cache = ArrayCache(folder) if folder else None
+
+    def map(
+        self, compute: Callable[[T], Any], items: Mapping[str, T], doing: str
+    ) -> dict[str, Any]:
+        """Return `compute(item)` by key, computing in threads what is not yet known."""
+        cache = self._cache
+        known = {key: cache[key].tobytes() for key in items if cache and key in cache}
+        missing = [key for key in items if key not in known]
+        results = in_threads(lambda key: json.dumps(compute(items[key])).encode(), missing)
+        new = dict(zip(missing, progress.track(results, doing, len(missing)), strict=True))
+        known |= new
+        values = {key: json.loads(known[key]) for key in items}
+        if cache:  # A failure may pass, as when a missing library is installed.
+            good = (key for key in new if "error" not in values[key])
+            cache.add((key, np.frombuffer(new[key], np.uint8)) for key in good)
+        return values

@@ -1,0 +1,98 @@
+"""From the user's images, labels and annotations to a data set that is ready to train on."""
+
+import math
+from collections import defaultdict
+from pathlib import Path
+
+from jcnn.annotations.names import plain
+from jcnn.config import Settings
+from jcnn.data import canvas, inventory, labels, manifest, masks, packing, samples, splits, survey
+from jcnn.data.cache import Memo
+from jcnn.data.canvas import Size
+from jcnn.data.problems import Cause, Problem, describe
+from jcnn.data.samples import Sample, kept
+from jcnn.errors import DataError, SettingsError, suggest
+
+
+def convert(settings: Settings, out: Path, cache: Path, splits_record: Path) -> None:
+    """Write the data set's folder `out`, decoding into `cache` only what it does not yet hold.
+
+    Problems with single files do not raise: they are written down for `validate` to report.
+    """
+    data = settings.data
+    memo = Memo(packing.versioned(cache) / "facts")
+    found = survey.take(inventory.take(data, cache), data.foreground, memo)
+    problems = found.problems
+    everything = samples.read(found.images, memo, problems)
+    _require(everything, problems)
+    masks.draw(everything, found, memo)
+    multilabel = labels.assign(everything, found, data.labels)
+    for sample in everything:
+        if sample.labels is None:
+            sample.left_out = Cause.NO_LABEL
+    no_evidence = _no_evidence(kept(everything), settings, multilabel)
+
+    # The splits need the pixels, and the canvas needs the splits. This guess is nearly always right.
+    size = _choose_size(settings, kept(everything))
+    _pack(kept(everything), size, cache, problems)
+    _require(kept(everything), problems)
+    splits.number_units(kept(everything))
+    with splits.open_record(splits_record, cache / "splits.lock") as record:
+        splits.assign(kept(everything), record, data.val_share, data.test_share)
+        record.append(kept(everything))
+    size = _choose_size(settings, kept(everything))
+    _pack(kept(everything), size, cache, problems)
+
+    facts = manifest.Facts(
+        images=data.images.as_posix(),
+        size=size,
+        classes=_classes(kept(everything)),
+        multilabel=multilabel,
+        no_evidence=no_evidence,
+        problems=problems,
+    )
+    manifest.write(out, everything, facts, memo)
+
+
+def _require(usable: list[Sample], problems: list[Problem]) -> None:
+    if not usable:
+        raise DataError(f"None of the images can be used.\n{describe(problems)}")
+
+
+def _classes(usable: list[Sample]) -> list[str]:
+    return sorted({label for sample in usable for label in sample.labels or ()})
+
+
+def _no_evidence(usable: list[Sample], settings: Settings, multilabel: bool) -> list[str]:
+    classes = _classes(usable)
+    if settings.data.no_evidence == "auto":
+        drawn = defaultdict(list)
+        for sample in usable:
+            for label in sample.labels or ():
+                if sample.masks is not None:
+                    drawn[label].append(bool(sample.masks))
+        return sorted(label for label, has_evidence in drawn.items() if not any(has_evidence))
+    known = {plain(name): name for name in classes}
+    for name in settings.data.no_evidence:
+        if plain(name) not in known:
+            raise SettingsError(
+                f"data.no_evidence names {name}, which is not a class.{suggest(name, classes)} "
+                f"The classes are {', '.join(classes[:20])}."
+            )
+    return sorted({known[plain(name)] for name in settings.data.no_evidence})
+
+
+def _choose_size(settings: Settings, usable: list[Sample]) -> Size:
+    training = (s for s in usable if (s.split or s.given_split or "train") == "train")
+    spans = [math.sqrt(sample.mask_share) for sample in training if sample.mask_share]
+    return canvas.choose_size(settings, [sample.header.size for sample in usable], spans)
+
+
+def _pack(usable: list[Sample], size: Size, cache_dir: Path, problems: list[Problem]) -> None:
+    cache = packing.image_cache(cache_dir, size)
+    missing = {s.file.hash: Path(s.file.path) for s in usable if s.key not in cache}
+    faults = packing.pack(missing, size, cache)
+    for sample in usable:
+        if fault := faults.get(sample.file.hash):
+            sample.left_out = Cause.UNREADABLE_IMAGE
+            problems.append(Problem(Cause.UNREADABLE_IMAGE, sample.file.name, fault))

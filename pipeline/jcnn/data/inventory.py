@@ -1,0 +1,129 @@
+"""A content hash for each of the user's files, so that DVC notices exactly when they change."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jcnn import files
+from jcnn.annotations import limits
+from jcnn.config import DataSettings
+from jcnn.errors import DataError
+
+CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "Thumbs.db", "desktop.ini"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or folder that the user named.
+
+    Attributes:
+        hashes: By posix path below `folder`, in sorted order.
+    """
+
+    path: Path
+    hashes: dict[str, str]
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+
+@dataclass(frozen=True)
+class Inventory:
+    images: Source
+    annotations: list[Source]
+    labels: Source | None
+    class_lists: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "images": self.images.hashes,
+            "annotations": [source.hashes for source in self.annotations],
+            "labels": self.labels and self.labels.hashes,
+            "class_lists": self.class_lists,
+        }
+
+
+def check_sources(data: DataSettings) -> None:
+    """Raise unless the images, annotations and labels are where the settings say."""
+    _check(data.images, data.annotations, data.labels)
+
+
+def take(data: DataSettings, cache_dir: Path) -> Inventory:
+    """List and hash the user's files. One whose size and times are unchanged is not read."""
+    return take_paths(data.images, data.annotations, data.labels, cache_dir / "hashes.json")
+
+
+def take_paths(
+    images: Path, annotations: Sequence[Path], labels: Path | None, memory: Path | None
+) -> Inventory:
+    """Take an inventory. Without a `memory` file no content is read, and paths stand for it."""
+    _check(images, annotations, labels)
+    known: dict[str, list[str]] = files.read_json(memory) if memory and memory.exists() else {}
+    seen: dict[str, list[str]] = {}
+
+    def content_hash(path: str) -> str:
+        try:
+            status = os.stat(path)  # noqa: PTH116 - pathlib would double this stage's time.
+            state = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            if memory is None or status.st_size > limits.FILE_BYTES:
+                return files.hash_value([path, status.st_size])
+            entry = seen.get(path) or known.get(path)
+            seen[path] = (
+                entry if entry and entry[0] == state else [state, files.hash_file(Path(path))]
+            )
+        except OSError:  # Whoever opens the file next reports it.
+            return files.hash_value(path)
+        return seen[path][1]
+
+    def source(path: Path) -> Source:
+        return Source(path, {name: content_hash(full) for name, full in walk(path.absolute())})
+
+    sources = [source(path) for path in dict.fromkeys(annotations)]
+    inventory = Inventory(source(images), sources, source(labels) if labels else None, [])
+    if memory and seen != known:
+        files.write_json(memory, seen)
+    return inventory
+
+
+def walk(path: Path) -> list[tuple[str, str]]:
+    """Return the name and full path of a file, or of each file below a folder, sorted."""
+    if not path.is_dir():
+        return [(path.name, str(path))]
+    return sorted(_descend(str(path), "", (os.path.realpath(path),)))
+
+
+def _descend(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    if len(above) > limits.FOLDER_DEPTH:
+        raise DataError(
+            f"{folder} lies more than {limits.FOLDER_DEPTH} folders deep. Move its files up."
+        )
+    with os.scandir(folder) as entries:
+        visible = [e for e in entries if not e.name.startswith(".") and e.name not in CLUTTER]
+    for entry in visible:
+        if not entry.is_dir():
+            if entry.is_file() or not Path(entry).exists():  # A broken link is reported later.
+                yield prefix + entry.name, entry.path
+        elif (real := os.path.realpath(entry)) not in above and not _is_project(Path(entry)):
+            yield from _descend(entry.path, f"{prefix}{entry.name}/", (*above, real))
+
+
+def _is_project(folder: Path) -> bool:
+    """A project kept among the images must not take its own outputs for data."""
+    return (folder / "dvc.yaml").exists() and (folder / "stages").is_dir()
+
+
+def _check(images: Path, annotations: Sequence[Path], labels: Path | None) -> None:
+    wanted = [
+        ("data.images", "folder", images, images.is_dir()),
+        *(("data.annotations", "file or folder", path, path.exists()) for path in annotations),
+        *([("data.labels", "file", labels, labels.is_file())] if labels else []),
+    ]
+    if faults := [
+        f"{path}: there is no such {kind}. Correct {setting}, or run `dvc pull` if DVC keeps it."
+        for setting, kind, path, found in wanted
+        if not found
+    ]:
+        raise DataError("\n".join(faults))

@@ -1,0 +1,116 @@
+"""Find the image that an annotation or a row names, despite stale paths, suffixes and case."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from jcnn.annotations.names import folded, split_named
+from jcnn.annotations.reading import stem
+
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio's.
+_EXPORT_SUFFIX = re.compile(r"_[a-z]{3,4}\.rf\.[0-9a-z]+$")  # Roboflow's.
+_ROLE = re.compile(
+    r"(?<![a-z])(masks?|seg(mentation)?|labels?|gt|ann(otation)?|img|image|volume|leftimg8bit)"
+    r"(?![a-z])|_0000$"
+)
+_LAST_WORDS = re.compile(r"[-_. ]+(?=[^\W\d_])")
+
+
+class ImageIndex:
+    """The images below a folder, by the names under which other files may know them."""
+
+    def __init__(self, folder: Path, names: Iterable[str]) -> None:
+        self._folder = os.path.abspath(folder).replace("\\", "/")  # noqa: PTH100 - keeps links.
+        self._names = set(names)
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        self._by_folder_and_stem: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._by_core: dict[str, list[str]] = defaultdict(list)
+        for name in sorted(self._names):
+            own = folded(stem(name))
+            self._by_stem[own].append(name)
+            self._by_folder_and_stem["".join(_folders(name)[-1:]), own].append(name)
+            self._by_core[_core(own)].append(name)
+
+    def named(self, reference: str, near: str = "") -> list[str]:
+        """Return the images that fit a written name or path best: none, one, or several alike.
+
+        Args:
+            near: The path of the file that holds the reference. Its folders settle a tie.
+        """
+        reference = reference.strip().replace("\\", "/")
+        if "/" in reference and reference in self._names:
+            return [reference]
+        decoded = re.sub(r"\?.*", "", unquote(reference).replace("?d=", ""))
+        own, loose = folded(stem(reference)), folded(stem(decoded))
+        for key in (own, loose, _UPLOAD_PREFIX.sub("", loose)):
+            if key in self._by_stem:
+                return self._best(key, reference if key == own else decoded, near)
+        bare = _EXPORT_SUFFIX.sub("", loose)
+        alike = self._by_core.get(_core(bare), [])
+        return self._rank([n for n in alike if _bare(folded(stem(n))) == bare], decoded, near)
+
+    def paired_with(self, path: str) -> list[str]:
+        """Return the images that fit a file named after its image, such as `x_mask.png`."""
+        own = folded(stem(stem(path)))
+        reference = f"{path.rpartition('/')[0]}/{stem(path)}"
+        for key in _shortened(own):
+            if key in self._by_stem:
+                return self._best(key, reference, "")
+        for key in _shortened(own):
+            if _core(key) in self._by_core and (_core(key) or key == own):
+                return self._rank(self._by_core[_core(key)], reference, "")
+        return []
+
+    def _best(self, key: str, reference: str, near: str) -> list[str]:
+        if len(self._by_stem[key]) == 1:
+            return self._by_stem[key]
+        # Where every patient has a 0.png, this spares ranking them all for each reference.
+        parent = "".join(_folders(reference)[-1:])
+        alike = (parent and self._by_folder_and_stem.get((parent, key))) or self._by_stem[key]
+        return self._rank(alike, reference, near)
+
+    def _rank(self, names: list[str], reference: str, near: str) -> list[str]:
+        written, around = _folders(reference), _folders(near)
+        file = reference.rpartition("/")[2]
+
+        def fit(name: str) -> tuple[int, ...]:
+            folders, own = _folders(f"{self._folder}/{name}"), name.rpartition("/")[2]
+            return (
+                _shared_ending(folders, written),
+                len(set(folders) & set(written)),
+                _shared_ending(folders, around),
+                len(set(folders) & set(around)),
+                folded(own) == folded(file),
+                stem(own) == stem(file),
+            )
+
+        fits = {name: fit(name) for name in names}
+        best = max(fits.values(), default=None)
+        return [name for name in names if fits[name] == best]
+
+
+def _folders(path: str) -> list[str]:
+    return [split_named(part) or folded(part) for part in path.split("/")[:-1]]
+
+
+def _shared_ending(first: list[str], second: list[str]) -> int:
+    return len(os.path.commonprefix([first[::-1], second[::-1]]))
+
+
+def _bare(name: str) -> str:
+    return _UPLOAD_PREFIX.sub("", _EXPORT_SUFFIX.sub("", name))
+
+
+def _core(name: str) -> str:
+    """Return what `img_07` and `mask_07` have in common."""
+    return _ROLE.sub("", _bare(name)).strip("-_. ")
+
+
+def _shortened(name: str) -> Iterator[str]:
+    """Yield a name, then the name without more and more of its last words."""
+    yield name
+    for gap in reversed(list(_LAST_WORDS.finditer(name))):
+        yield name[: gap.start()]

@@ -1,0 +1,44 @@
+"""Decode each image once, into the cache."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from jcnn import progress
+from jcnn.annotations.shapes import Size
+from jcnn.data import images
+from jcnn.data.cache import ArrayCache
+from jcnn.data.samples import slice_key
+from jcnn.data.threads import in_threads
+from jcnn.errors import DataError
+
+DECODER_VERSION = 1  # Raise it when a file would give other pixels, masks or headers.
+
+
+def versioned(cache_dir: Path) -> Path:
+    return cache_dir / f"decoded-{DECODER_VERSION}"
+
+
+def image_cache(cache_dir: Path, size: Size) -> ArrayCache:
+    return ArrayCache(versioned(cache_dir) / f"images-{size[0]}x{size[1]}")
+
+
+def pack(paths: Mapping[str, Path], size: Size, cache: ArrayCache) -> dict[str, str]:
+    """Decode files, given by content hash, and return the cause for each that fails."""
+    faults = {}
+
+    def decode(file_hash: str) -> dict[str, np.ndarray]:
+        try:
+            decoded = images.decode(paths[file_hash], size)
+        except DataError as error:
+            faults[file_hash] = str(error)
+            return {}
+        return {slice_key(file_hash, index): pixels for index, pixels in decoded.items()}
+
+    def arrays() -> Iterator[tuple[str, np.ndarray]]:
+        for decoded in progress.track(in_threads(decode, paths), "Decoding images", len(paths)):
+            yield from decoded.items()
+
+    cache.add(arrays())
+    return faults

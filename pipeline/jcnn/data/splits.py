@@ -1,0 +1,150 @@
+"""Stratified splits, drawn by unit, that never change once they are recorded."""
+
+import csv
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from jcnn import files
+from jcnn.annotations.reading import parsing, read_text
+from jcnn.data.samples import Sample
+from jcnn.errors import DataError
+
+SPLITS = ("train", "val", "test")
+SCARCE_MASKS = 200
+Unit = list[Sample]
+
+
+class Record:
+    """The append-only file of splits. An image is known by its content, or else by its name."""
+
+    COLUMNS = ("image", "key", "split")
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._by_key: dict[str, str] = {}
+        self._by_name: dict[str, tuple[str, str]] = {}
+        with parsing(path):
+            self._text = read_text(path) if path.exists() else ",".join(self.COLUMNS)
+            rows = csv.DictReader(self._text.splitlines(keepends=True))
+            for row in rows:
+                if row["split"] not in SPLITS:
+                    raise DataError(f"line {rows.line_num} has no split. Restore it from git.")
+                self._by_key[row["key"]] = row["split"]
+                self._by_name[row["image"]] = row["key"], row["split"]
+
+    def split_of(self, sample: Sample) -> str | None:
+        key, split = self._by_name.get(_as_text(sample.name), (None, None))
+        return split if key == sample.key else self._by_key.get(sample.key, split)
+
+    def append(self, samples: list[Sample]) -> None:
+        rows = [(_as_text(sample.name), sample.key, sample.split) for sample in samples]
+        if new := [row for row in rows if self._by_name.get(row[0]) != row[1:]]:
+            with (
+                files.atomic(self._path) as draft,
+                draft.open("w", encoding="utf-8", newline="") as file,
+            ):
+                file.write(self._text.rstrip("\n") + "\n")
+                csv.writer(file, lineterminator="\n").writerows(new)
+
+
+@contextmanager
+def open_record(path: Path, lock: Path) -> Iterator[Record]:
+    """Hold the record, so that two runs cannot draw different splits for one image."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock):
+        yield Record(path)
+
+
+def number_units(samples: list[Sample]) -> None:
+    """Give one number to the samples that share a patient, a file or a set of copies."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet(range(len(samples)))
+    first: dict[tuple[str, object], int] = {}
+    for row, sample in enumerate(samples):
+        ties = ("patient", sample.patient), ("file", sample.file.hash), ("copies", sample.copies)
+        for tie in ties:
+            if tie[1] is not None:
+                sets.merge(first.setdefault(tie, row), row)
+    numbers: dict[int, int] = {}
+    for row, sample in enumerate(samples):
+        sample.unit = numbers.setdefault(sets[row], len(numbers))
+
+
+def assign(samples: list[Sample], record: Record, val_share: float, test_share: float) -> None:
+    """Set each sample's split: the user's, else the recorded one, else its unit's, else a draw."""
+    given = {sample.given_split for sample in samples}
+    # A split that the user does not give is carved out of their training images.
+    carved = [split for split in ("test", "val") if split not in given]
+    units: dict[int, Unit] = defaultdict(list)
+    for sample in samples:
+        recorded = record.split_of(sample)
+        sample.split = sample.given_split or recorded
+        if sample.given_split == "train" and carved and recorded in (None, *carved):
+            sample.split = recorded
+        units[sample.unit].append(sample)
+
+    for unit in units.values():
+        if settled := {sample.split for sample in unit} - {None}:
+            split = next(split for split in SPLITS if split in settled)
+            for sample in unit:
+                refuses = sample.given_split == "train" and split not in carved
+                sample.split = sample.split or ("train" if refuses else split)
+
+    ordered = sorted(units.values(), key=lambda unit: min(sample.key for sample in unit))
+    reserved = _with_scarce_masks(ordered)
+    ordered.sort(key=lambda unit: unit[0].unit in reserved)
+    for stratum in _strata(ordered):
+        for split, share in (("test", test_share), ("val", val_share)):
+            _fill(stratum, split, share, from_given=split in carved)
+    for sample in samples:
+        sample.split = sample.split or "train"
+
+
+def _with_scarce_masks(units: list[Unit]) -> set[int]:
+    """Return the new units whose masks training needs before val and test get any."""
+    count = sum(bool(s.masks) for unit in units for s in unit if s.split == "train")
+    reserved = set()
+    for unit in reversed(units):
+        if count < SCARCE_MASKS and unit[0].split is None:
+            if masks := sum(bool(sample.masks) for sample in unit):
+                reserved.add(unit[0].unit)
+            count += masks
+    return reserved
+
+
+def _strata(units: list[Unit]) -> list[list[Unit]]:
+    """Group units by their rarest label, so that a rare class reaches every split."""
+    labels = [{label for sample in unit for label in sample.labels or ()} for unit in units]
+    counts = Counter(label for own in labels for label in own)
+    strata = defaultdict(list)
+    for unit, own in zip(units, labels, strict=True):
+        strata[min(own, key=lambda label: (counts[label], label), default=None)].append(unit)
+    return list(strata.values())
+
+
+def _fill(units: list[Unit], split: str, share: float, from_given: bool) -> None:
+    """Move new units to `split` for as long as that brings it nearer to its share."""
+    held = sum(sample.split == split for unit in units for sample in unit)
+    wanted = share * sum(map(len, units))
+    new = [unit for unit in units if unit[0].split is None]
+    trainable = len(new) + sum(unit[0].split == "train" for unit in units)
+    val_waits = split == "test" and not any(unit[0].split == "val" for unit in units)
+    for unit in new:
+        if trainable <= 1 + (val_waits and held > 0):
+            return
+        movable = from_given or not any(sample.given_split for sample in unit)
+        if movable and (not held or held + len(unit) / 2 <= wanted):
+            for sample in unit:
+                sample.split = split
+            held += len(unit)
+            trainable -= 1
+
+
+def _as_text(name: str) -> str:
+    """Keep a spreadsheet from running a file's name as a formula."""
+    return f"./{name}" if name.startswith(("=", "+", "-", "@")) else name

@@ -1,0 +1,13 @@
+"""DVC stage: turn images, labels and annotations into one manifest and packed pixels."""
+
+from jcnn import config, errors, layout
+from jcnn.data.convert import convert
+
+
+def main() -> None:
+    convert(config.load(layout.PARAMS), layout.DATASET, layout.cache(), layout.splits_record())
+
+
+if __name__ == "__main__":
+    with errors.exit_on_error():
+        main()

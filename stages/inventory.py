@@ -1,0 +1,14 @@
+"""DVC stage: hash the user's files, so that later stages run again exactly when those change."""
+
+from jcnn import config, errors, files, layout
+from jcnn.data import inventory
+
+
+def main() -> None:
+    taken = inventory.take(config.load(layout.PARAMS).data, layout.cache())
+    files.write_json(layout.INVENTORY, taken.as_json())
+
+
+if __name__ == "__main__":
+    with errors.exit_on_error():
+        main()

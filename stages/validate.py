@@ -1,0 +1,14 @@
+"""DVC stage: list the data's problems, and stop where training on would be wrong."""
+
+from jcnn import errors, layout
+from jcnn.validation import suite, verdict
+
+
+def main() -> None:
+    problems = suite.check(layout.DATASET)
+    verdict.conclude(problems, layout.VALIDATION, layout.problems_page())
+
+
+if __name__ == "__main__":
+    with errors.exit_on_error():
+        main()
