@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
-from jcnn.annotations import pictures
+from jcnn.annotations import matlab, pictures, volumes
+from jcnn.annotations.reading import MATLAB, VOLUMES
 from jcnn.errors import DataError
 
 COLOUR = 1 << 40  # Added to 0xRRGGBB, so that no colour is mistaken for a grey value.
@@ -16,33 +18,60 @@ LEAST_CRISP_SHARE = 0.7
 
 @dataclass(frozen=True)
 class Summary:
-    """What the choice of foreground needs to know about one label map.
+    """What is known about a label map without reading it again.
 
     Attributes:
+        shape: Slices, rows and columns.
         zero_edge: The share of the outermost pixels that are 0.
+        affine: Where a medical volume lies in the patient.
     """
 
+    shape: list[int]
     values: list[int]
     zero_edge: float
-    palette: bool = False
+    palette: bool
+    affine: list[list[float]] | None
 
 
-def read(path: Path) -> tuple[np.ndarray, bool]:
-    """Return a label map's upright values, and whether they are a palette's indices."""
-    with pictures.open_picture(path) as stored:
-        lossy = stored.format in ("JPEG", "MPO")
-        picture = pictures.upright(stored, pictures.orientation_of(stored))
-        if picture.mode == "1":
-            return np.asarray(picture.convert("L")), False
-        if len(picture.getbands()) > 1:
-            return _from_colours(np.asarray(picture.convert("RGBA")), lossy), False
-        values = np.asarray(picture)
-    if picture.mode == "P":
-        return values, True
-    return _harden(values) if lossy or _is_feathered(values) else whole(values), False
+def read(path: Path) -> np.ndarray:
+    """Return a label map's values as (slices, rows, columns); a picture is one upright slice."""
+    return _read(path)[0]
 
 
-def whole(values: np.ndarray) -> np.ndarray:
+def summarise(path: Path) -> Summary:
+    values, palette, affine = _read(path)
+    found = _distinct(values)
+    if len(found) > MOST_VALUES:
+        raise DataError("it has too many values to be a mask")
+    edges = np.concatenate([values[:, [0, -1]].ravel(), values[:, :, [0, -1]].ravel()])
+    return Summary(list(values.shape), found.tolist(), float((edges == 0).mean()), palette, affine)
+
+
+def spell(value: int) -> str:
+    return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
+
+
+def _read(path: Path) -> tuple[np.ndarray, bool, list[list[float]] | None]:
+    if path.name.lower().endswith(VOLUMES):
+        voxels, affine = volumes.read(path)
+        return _whole(voxels), False, affine.tolist()
+    if path.name.lower().endswith(MATLAB):
+        return _whole(matlab.read_mask(path))[None], False, None
+    with pictures.open_picture(path) as picture:
+        lossy, orientation = picture.format in ("JPEG", "MPO"), pictures.orientation_of(picture)
+        pages = (pictures.upright(page, orientation) for page in pictures.pages(picture))
+        return np.stack([_values(page, lossy) for page in pages]), picture.mode == "P", None
+
+
+def _values(picture: Image.Image, lossy: bool) -> np.ndarray:
+    if len(picture.getbands()) > 1:
+        return _from_colours(np.asarray(picture.convert("RGBA")), lossy)
+    values = np.asarray(picture.convert("L") if picture.mode == "1" else picture)
+    blurred = lossy or (picture.mode == "L" and _is_feathered(values))
+    return _harden(values) if blurred else _whole(values)
+
+
+def _whole(values: np.ndarray) -> np.ndarray:
     """Return integer labels. A soft mask, of shares of a pixel, is cut at a half."""
     if values.dtype.kind != "f":
         return values
@@ -50,18 +79,6 @@ def whole(values: np.ndarray) -> np.ndarray:
     if np.allclose(values, values.round(), atol=1e-3):
         return values.round().astype(np.int32)
     return (values >= (0.5 if values.max() < 2 else values.max() / 2)).astype(np.uint8)
-
-
-def summarise(values: np.ndarray, palette: bool = False) -> Summary:
-    found = _distinct(values)
-    if len(found) > MOST_VALUES:
-        raise DataError("it has too many values to be a mask")
-    edges = [values.take([0, -1], axis).ravel() for axis in np.argsort(values.shape)[-2:]]
-    return Summary(found.tolist(), float((np.concatenate(edges) == 0).mean()), palette)
-
-
-def spell(value: int) -> str:
-    return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:

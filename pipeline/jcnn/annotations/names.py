@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 _NUMBERING = re.compile(r"^(\d+|[a-z])[.)]\s+", re.IGNORECASE)
 _SPLITS = {
@@ -24,6 +26,16 @@ def folded(name: str) -> str:
 def plain(name: str) -> str:
     """Return a name without numbering, case, spaces, underscores or inner hyphens."""
     return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", folded(unnumbered(name)))
+
+
+def one_spelling(names: Iterable[str]) -> list[str]:
+    """Write `Cat` and `cat` in whichever way is commoner."""
+    names = list(names)
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for name in names:
+        spellings[folded(name)][name] += 1
+    best = {key: max(seen, key=lambda name: (seen[name], name)) for key, seen in spellings.items()}
+    return [best[folded(name)] for name in names]
 
 
 def split_named(name: str) -> str | None:

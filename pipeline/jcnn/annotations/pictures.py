@@ -1,12 +1,19 @@
 """Opening picture files, and turning them upright."""
 
+import base64
+import io
+import json
 import warnings
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from jcnn.annotations import limits
+from jcnn.annotations.reading import read_text
 from jcnn.annotations.shapes import Size
 from jcnn.errors import DataError
 
@@ -26,10 +33,17 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `l
 
 
 def open_picture(path: Path) -> Image.Image:
-    """Read a picture's header, and refuse it if it is past a limit."""
+    """Read the header of a picture, or of the one that a LabelMe file holds."""
+    if path.suffix.lower() == ".json":
+        return open_bytes(io.BytesIO(base64.b64decode(json.loads(read_text(path))["imageData"])))
     limits.check_bytes(path, limits.FILE_BYTES)
+    return open_bytes(path)
+
+
+def open_bytes(source: Path | io.BytesIO) -> Image.Image:
+    """Read a picture's header, and refuse it if it is past a limit."""
     try:
-        picture = Image.open(path, formats=FORMATS)
+        picture = Image.open(source, formats=FORMATS)
     except UnidentifiedImageError:
         raise DataError("it is not a picture in a known format") from None
     except Image.DecompressionBombError:
@@ -40,6 +54,21 @@ def open_picture(path: Path) -> Image.Image:
         picture.close()
         raise
     return picture
+
+
+def page_count(picture: Image.Image) -> int:
+    """Return how many slices a TIFF stack has. Smaller pages are previews, not slices."""
+    if not isinstance(picture, TiffImageFile) or not picture.is_animated:
+        return 1
+    sizes = {page.size for page in islice(ImageSequence.Iterator(picture), limits.SLICES)}
+    picture.seek(0)
+    count = picture.n_frames if len(sizes) == 1 else 1
+    limits.check_pixels(picture.height, picture.width, count)
+    return int(count)
+
+
+def pages(picture: Image.Image) -> Iterator[Image.Image]:
+    return islice(ImageSequence.Iterator(picture), page_count(picture))
 
 
 def orientation_of(picture: Image.Image) -> int:

@@ -1,7 +1,7 @@
 """What every reader needs: file kinds, text, and one error for any damaged file."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jcnn.annotations import limits
@@ -16,6 +16,19 @@ DICOM = (".dcm", ".dicom", ".ima")
 MATLAB = (".mat",)
 DOCUMENTS = (".json", ".xml", ".txt", ".csv", ".tsv")
 IMAGES = PICTURES + VOLUMES + DICOM + MATLAB
+
+
+def is_dicom(path: str) -> bool:
+    """Go by the suffix, or by the content, as DICOM files often have no suffix."""
+    if path.lower().endswith(IMAGES + DOCUMENTS):
+        return path.lower().endswith(DICOM)
+    return has_signature(path, 128, b"DICM") and not path.endswith("DICOMDIR")
+
+
+def has_signature(path: str, offset: int, signature: bytes) -> bool:
+    with suppress(OSError), Path(path).open("rb") as file:
+        return file.read(offset + len(signature))[offset:] == signature
+    return False
 
 
 def stem(name: str) -> str:
@@ -38,7 +51,8 @@ def parsing(name: object = None) -> Iterator[None]:
         yield
     except Exception as error:  # Decoders raise nearly every built-in type.
         cause = _describe(error)
-        raise DataError(cause if name is None else f"{name}: {cause}") from error
+        kind = type(error) if isinstance(error, DataError) else DataError
+        raise kind(cause if name is None else f"{name}: {cause}") from error
 
 
 def _describe(error: Exception) -> str:

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from pycocotools import mask as coco
 
+from jcnn.annotations import limits
 from jcnn.annotations.shapes import Size
 
 # Harmless, and raised on every call of `decode` under NumPy 2.
@@ -17,6 +18,14 @@ def encode(mask: np.ndarray) -> str:
 
 def decode(runs: str, size: Size) -> np.ndarray:
     return coco.decode({"size": list(size), "counts": runs}).view(bool)
+
+
+def from_lengths(lengths: list[int], size: Size) -> np.ndarray:
+    """Return the mask whose runs go along rows and begin with background."""
+    limits.check_pixels(*size)
+    if sum(lengths) != size[0] * size[1] or min(lengths) < 0:
+        raise ValueError("a mask's runs do not add up to its size")
+    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(size)
 
 
 def unite(runs: list[str], size: Size) -> str:

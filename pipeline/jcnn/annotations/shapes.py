@@ -51,6 +51,22 @@ class Patch:
 Shape = Polygon | Stroke | Patch
 
 
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """The DICOM slice that a SEG frame was drawn on.
+
+    Attributes:
+        instance, space: Hashes of the ids of its file and of its frame of reference.
+        index: Its place in a file of several frames.
+        affine: Where the SEG frame lies in the patient.
+    """
+
+    instance: str | None
+    index: int
+    space: str | None
+    affine: list[list[float]] | None
+
+
 @dataclass(slots=True)
 class Annotation:
     """What one file says about one image. Without shapes, it says that there is nothing to see.
@@ -60,6 +76,8 @@ class Annotation:
         size: The size that the shapes were drawn on, where the format records it.
         fractions: Whether coordinates are fractions of the image's width and height.
         layered: Whether an outline hides those drawn before it.
+        omits_empty: Whether the format writes no file for an image without objects.
+        tags: Labels of the whole image.
         image_bytes: The size of the image's file, where the format records it.
         skipped: A line for each shape that could not be used.
     """
@@ -69,7 +87,10 @@ class Annotation:
     size: Size | None = None
     fractions: bool = False
     layered: bool = False
+    omits_empty: bool = False
+    tags: list[str] = field(default_factory=list)
     image_bytes: int | None = None
+    slice: Slice | None = None
     skipped: list[str] = field(default_factory=list)
 
     def add_polygon(self, label: str, points: Iterable[Iterable[Any]], name: str) -> None:
@@ -77,6 +98,9 @@ class Annotation:
             self.skipped.append(f"{name} has a polygon of {len(corners)} points")
         else:
             self.shapes.append(Polygon(label, corners))
+
+    def skip_without_area(self, kind: object) -> None:
+        self.skipped.append(f"a shape of the kind {kind} covers no area")
 
 
 def as_points(points: Iterable[Iterable[Any]]) -> tuple[Point, ...]:

@@ -13,6 +13,7 @@ from safetensors.numpy import save_file
 
 from jcnn import files, progress
 from jcnn.data.threads import in_threads
+from jcnn.errors import DataError
 
 T = TypeVar("T")
 SHARD_BYTES = 32 * 2**20
@@ -73,15 +74,24 @@ class Memo:
     def map(
         self, compute: Callable[[T], Any], items: Mapping[str, T], doing: str
     ) -> dict[str, Any]:
-        """Return `compute(item)` by key, computing in threads what is not yet known."""
+        """Return `compute(item)` by key, working in threads on what is not yet known.
+
+        A `DataError` is returned in place of its result. It is not remembered, as it may pass.
+        """
+
+        def attempt(key: str) -> bytes | DataError:
+            try:
+                return json.dumps(compute(items[key])).encode()
+            except DataError as error:
+                return type(error)(str(error))  # Without the traceback, which holds pixels.
+
         cache = self._cache
         known = {key: cache[key].tobytes() for key in items if cache and key in cache}
         missing = [key for key in items if key not in known]
-        results = in_threads(lambda key: json.dumps(compute(items[key])).encode(), missing)
-        new = dict(zip(missing, progress.track(results, doing, len(missing)), strict=True))
-        known |= new
-        values = {key: json.loads(known[key]) for key in items}
-        if cache:  # A failure may pass, as when a missing library is installed.
-            good = (key for key in new if "error" not in values[key])
-            cache.add((key, np.frombuffer(new[key], np.uint8)) for key in good)
-        return values
+        results = progress.track(in_threads(attempt, missing), doing, len(missing))
+        new = dict(zip(missing, results, strict=True))
+        if cache:
+            cache.add(
+                (k, np.frombuffer(v, np.uint8)) for k, v in new.items() if isinstance(v, bytes)
+            )
+        return {k: json.loads(v) if isinstance(v, bytes) else v for k, v in (known | new).items()}

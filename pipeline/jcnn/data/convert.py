@@ -6,11 +6,12 @@ from pathlib import Path
 
 from jcnn.annotations.names import plain
 from jcnn.config import Settings
-from jcnn.data import canvas, inventory, labels, manifest, masks, packing, samples, splits, survey
+from jcnn.data import canvas, inventory, labels, manifest, masks, packing, samples, splits
 from jcnn.data.cache import Memo
 from jcnn.data.canvas import Size
 from jcnn.data.problems import Cause, Problem, describe
 from jcnn.data.samples import Sample, kept
+from jcnn.data.survey import Survey
 from jcnn.errors import DataError, SettingsError, suggest
 
 
@@ -21,10 +22,9 @@ def convert(settings: Settings, out: Path, cache: Path, splits_record: Path) -> 
     """
     data = settings.data
     memo = Memo(packing.versioned(cache) / "facts")
-    found = survey.take(inventory.take(data, cache), data.foreground, memo)
+    found = Survey(inventory.take(data, cache), data.foreground, memo)
     problems = found.problems
-    everything = samples.read(found.images, memo, problems)
-    _require(everything, problems)
+    everything = samples.from_survey(found)
     masks.draw(everything, found, memo)
     multilabel = labels.assign(everything, found, data.labels)
     for sample in everything:
@@ -32,7 +32,7 @@ def convert(settings: Settings, out: Path, cache: Path, splits_record: Path) -> 
             sample.left_out = Cause.NO_LABEL
     no_evidence = _no_evidence(kept(everything), settings, multilabel)
 
-    # The splits need the pixels, and the canvas needs the splits. This guess is nearly always right.
+    # The splits need the pixels, and the canvas needs the splits. This guess nearly always holds.
     size = _choose_size(settings, kept(everything))
     _pack(kept(everything), size, cache, problems)
     _require(kept(everything), problems)

@@ -10,10 +10,11 @@ from PIL import Image
 from jcnn import files
 from jcnn.annotations import rle
 from jcnn.annotations.reading import stem
-from jcnn.data import inventory, masks, samples, survey
+from jcnn.data import inventory, masks, samples
 from jcnn.data.cache import Memo
 from jcnn.data.problems import describe
 from jcnn.data.samples import Sample
+from jcnn.data.survey import Survey
 from jcnn.errors import DataError
 
 
@@ -27,9 +28,10 @@ def write_masks(
     """
     memo = Memo(None)
     taken = inventory.take_paths(images, annotations, None, None)
-    found = survey.take(taken, foreground, memo)
-    everything = samples.read(found.images, memo, found.problems)
+    found = Survey(taken, foreground, memo)
+    everything = samples.from_survey(found)
     masks.draw(everything, found, memo)
+    masks.mark_without_objects(everything, found)
     drawn = {s: out / _mask_name(s) for s in everything if s.masks is not None}
     if not drawn or any(problem.cause.stops for problem in found.problems):
         raise DataError(f"No masks were written.\n{describe(found.problems)}".strip())
@@ -40,7 +42,7 @@ def write_masks(
         for name in source.hashes
     }
     uses = Counter(drawn.values())
-    for sample, target in drawn.items():
+    for target in drawn.values():
         if target.resolve() in inputs:
             raise DataError(f"{target} is one of the input files. Choose another folder for --out.")
         if uses[target] > 1:

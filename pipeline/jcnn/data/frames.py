@@ -3,19 +3,20 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from jcnn.annotations import pictures
-from jcnn.annotations.reading import parsing
+from jcnn.annotations import dicom, matlab, pictures, volumes
+from jcnn.annotations.reading import MATLAB, VOLUMES, is_dicom, parsing
 from jcnn.annotations.shapes import Size
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Header:
     """What a file says about its images, short of their pixels.
 
     Attributes:
         height, width: Of the upright image.
         slices: How many a volume has; None for a single image.
-        patient: A hash of the patient's id.
+        affine: From slice, row and column to the place in the patient.
+        patient, series, instance, space: Hashes of the header's ids, never the ids.
         label: The class, for a format that records it.
     """
 
@@ -23,7 +24,11 @@ class Header:
     width: int
     orientation: int = 1
     slices: int | None = None
+    affine: list[list[float]] | None = None
     patient: str | None = None
+    series: str | None = None
+    instance: str | None = None
+    space: str | None = None
     label: str | None = None
 
     @property
@@ -32,10 +37,39 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
-    with parsing(), pictures.open_picture(path) as picture:
-        orientation = pictures.orientation_of(picture)
-        return Header(*pictures.turned((picture.height, picture.width), orientation), orientation)
+    with parsing():
+        if path.name.lower().endswith(VOLUMES):
+            (slices, height, width), affine = volumes.read_geometry(path)
+            return Header(height, width, slices=_several(slices), affine=affine.tolist())
+        if path.name.lower().endswith(MATLAB):
+            size, label, patient = matlab.read_facts(path)
+            return Header(*size, patient=patient, label=label)
+        if is_dicom(str(path)):
+            return _dicom_header(path)
+        with pictures.open_picture(path) as picture:
+            orientation = pictures.orientation_of(picture)
+            size = pictures.turned((picture.height, picture.width), orientation)
+            return Header(*size, orientation, _several(pictures.page_count(picture)))
 
 
 def slice_name(file: str, index: int | None) -> str:
     return file if index is None else f"{file}#{index}"
+
+
+def _dicom_header(path: Path) -> Header:
+    dataset = dicom.open_file(path, pixels=False)
+    slices = _several(dicom.frame_count(dataset))
+    return Header(
+        dataset.Rows,
+        dataset.Columns,
+        slices=slices,
+        affine=None if slices else dicom.plane(dataset, dataset, dataset),
+        patient=dicom.hashed(dataset.get("PatientID"), dataset.get("StudyInstanceUID")),
+        series=dicom.hashed(dataset.get("SeriesInstanceUID"), dataset.get("SOPInstanceUID")),
+        instance=dicom.hashed(dataset.get("SOPInstanceUID")),
+        space=dicom.hashed(dataset.get("FrameOfReferenceUID")),
+    )
+
+
+def _several(count: int) -> int | None:
+    return count if count > 1 else None

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
-from jcnn.annotations import pictures
-from jcnn.annotations.reading import PICTURES, parsing
+from jcnn.annotations import matlab, pictures
+from jcnn.annotations.reading import MATLAB, VOLUMES, is_dicom, parsing
 from jcnn.annotations.shapes import Size
+from jcnn.data import roles, scans
 from jcnn.data.frames import slice_name
 from jcnn.data.inventory import walk
 from jcnn.data.threads import in_threads
@@ -19,7 +21,7 @@ def fit(pixels: np.ndarray, size: Size) -> np.ndarray:
     """Scale an image to fit the canvas, keeping its aspect ratio, and centre it on black.
 
     Args:
-        pixels: (height, width, 3), uint8.
+        pixels: (height, width, 3) or grey (height, width), uint8.
         size: The canvas's height and width.
     """
     height, width = inner_size(pixels.shape[:2], size)
@@ -55,7 +57,8 @@ def window(inner: Sequence[int], size: Size) -> tuple[slice, slice]:
 def decode(path: Path, size: Size) -> dict[int | None, np.ndarray]:
     """Return a file's fitted images by slice; a single image is under None."""
     with parsing():
-        return {None: _decode_picture(path, size)}
+        fitted = list(_decode(path, size))
+    return {None: fitted[0]} if len(fitted) == 1 else dict(enumerate(fitted))
 
 
 def read_fitted(paths: Sequence[Path], size: Size) -> Iterator[tuple[str, np.ndarray | DataError]]:
@@ -74,32 +77,52 @@ def read_fitted(paths: Sequence[Path], size: Size) -> Iterator[tuple[str, np.nda
 def _images_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return [path / name for name, _ in walk(path) if name.lower().endswith(PICTURES)]
+    return [Path(file) for file in roles.images_among([full for _, full in walk(path)])]
 
 
-def _decode_picture(path: Path, size: Size) -> np.ndarray:
-    with pictures.open_picture(path) as picture:
-        orientation = pictures.orientation_of(picture)
-        inner = inner_size((picture.height, picture.width), pictures.turned(size, orientation))
-        # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
-        reduced = picture.draft(None, inner[::-1])
-        small = _resize(_as_rgb(picture), inner, reduced[1] if reduced else None)
-        return _pad(np.asarray(pictures.upright(small, orientation)), size)
+def _decode(path: Path, size: Size) -> Iterator[np.ndarray]:
+    if path.name.lower().endswith(VOLUMES):
+        yield from (fit(grey, size) for grey in scans.volume_slices(path))
+    elif path.name.lower().endswith(MATLAB):
+        yield fit(scans.to_bytes(matlab.read_image(path)), size)
+    elif is_dicom(str(path)):
+        yield from (fit(frame, size) for frame in scans.dicom_frames(path))
+    else:
+        with pictures.open_picture(path) as picture:
+            yield from (_fit_picture(page, path, size) for page in pictures.pages(picture))
 
 
-def _as_rgb(picture: Image.Image) -> Image.Image:
+def _fit_picture(picture: Image.Image, path: Path, size: Size) -> np.ndarray:
+    orientation = pictures.orientation_of(picture)
+    inner = inner_size((picture.height, picture.width), pictures.turned(size, orientation))
+    # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
+    reduced = picture.draft(None, inner[::-1])
+    small = _resize(_eight_bits(picture, path), inner, reduced[1] if reduced else None)
+    return _pad(np.asarray(pictures.upright(small, orientation)), size)
+
+
+def _eight_bits(picture: Image.Image, path: Path) -> Image.Image:
+    """Return grey or RGB. Pillow's own conversion would clip or darken a 16-bit picture."""
     if picture.mode.startswith(("I", "F")):
-        values = np.nan_to_num(np.asarray(picture, np.float32))
-        low, high = values.min(), values.max()
-        grey = ((values - low) * (255 / max(high - low, 1e-12))).round().astype(np.uint8)
-        return Image.fromarray(grey).convert("RGB")
-    return picture if picture.mode == "RGB" else picture.convert("RGB")
+        return Image.fromarray(scans.to_bytes(np.asarray(picture)))
+    if isinstance(picture, TiffImageFile) and picture.tag_v2.get(BITSPERSAMPLE, (1,))[0] > 8:
+        import tifffile
+
+        with tifffile.TiffFile(path) as tiff:
+            page = tiff.pages[picture.tell()]
+            values = np.moveaxis(page.asarray(), page.axes.index("S"), -1)
+        return Image.fromarray(scans.to_bytes(values[..., :3]))
+    if picture.has_transparency_data:  # On grey, both black and white ink stay visible.
+        ground = Image.new("RGBA", picture.size, "grey")
+        return Image.alpha_composite(ground, picture.convert("RGBA")).convert("RGB")
+    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
 
 
 def _resize(
     picture: Image.Image, size: Size, box: tuple[float, float, float, float] | None = None
 ) -> Image.Image:
-    return picture.resize(size[::-1], Image.Resampling.BILINEAR, box, reducing_gap=3)
+    small = picture.resize(size[::-1], Image.Resampling.BILINEAR, box, reducing_gap=3)
+    return small if small.mode == "RGB" else small.convert("RGB")
 
 
 def _pad(inner: np.ndarray, size: Size) -> np.ndarray:

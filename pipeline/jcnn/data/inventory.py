@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jcnn import files
-from jcnn.annotations import limits
+from jcnn.annotations import class_lists, limits
 from jcnn.config import DataSettings
 from jcnn.errors import DataError
 
@@ -32,6 +32,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Inventory:
+    """The user's files. `class_lists` hashes those that name YOLO's classes from outside."""
+
     images: Source
     annotations: list[Source]
     labels: Source | None
@@ -79,10 +81,15 @@ def take_paths(
         return seen[path][1]
 
     def source(path: Path) -> Source:
-        return Source(path, {name: content_hash(full) for name, full in walk(path.absolute())})
+        found = walk(path.absolute())
+        if path.name.endswith(class_lists.SETTINGS):  # YOLO's data.yaml stands for its labels.
+            found += [pair for pair in walk(path.absolute().parent) if pair[0].endswith(".txt")]
+        return Source(path, {name: content_hash(full) for name, full in found})
 
     sources = [source(path) for path in dict.fromkeys(annotations)]
-    inventory = Inventory(source(images), sources, source(labels) if labels else None, [])
+    with_text = [s.folder.resolve() for s in sources if any(n.endswith(".txt") for n in s.hashes)]
+    lists = [content_hash(str(path)) for f in with_text if (path := class_lists.find(f, f))]
+    inventory = Inventory(source(images), sources, source(labels) if labels else None, lists)
     if memory and seen != known:
         files.write_json(memory, seen)
     return inventory

@@ -3,30 +3,34 @@
 from collections import defaultdict
 from pathlib import Path
 
-from jcnn.annotations.names import plain, split_named
+from jcnn.annotations.names import one_spelling
 from jcnn.annotations.shapes import UNNAMED
-from jcnn.data import labels_file
+from jcnn.data import folders, labels_file, masks
 from jcnn.data.labels_file import Row
 from jcnn.data.problems import Cause, Problem
 from jcnn.data.samples import Sample
 from jcnn.data.survey import Survey
 from jcnn.errors import DataError
 
+Labels = dict[Sample, tuple[str, ...]]
 WITH_EVIDENCE, WITHOUT_EVIDENCE = "evidence", "none"
-CONTAINERS = {"images", "image", "img", "imgs", "jpegimages", "data"}
 LEAST_SHARE_WITH_SEVERAL = 0.1  # Below this, rows that disagree are slips and not multi-label.
 
 
 def assign(samples: list[Sample], survey: Survey, path: Path | None) -> bool:
     """Set labels, groups, patients and given splits. Return whether the data is multi-label."""
+    classes, patients = folders.classes_and_patients(samples)
     for sample in samples:
-        folders = sample.file.name.split("/")[:-1]
-        sample.given_split = next(filter(None, map(split_named, folders)), None)
+        sample.given_split = folders.split_of(sample)
+        sample.patient = sample.patient or patients.get(sample)
     if path:
         _from_file(samples, survey, path)
-    for source in (_from_headers, _from_folders, _from_annotations):
-        if all(sample.labels is None for sample in samples):
-            source(samples, survey)
+    if all(sample.labels is None for sample in samples):
+        in_headers = {sample: sample.header.label for sample in samples if sample.header.label}
+        single = in_headers or classes
+        given: Labels = {sample: (label,) for sample, label in single.items()}
+        for sample, found in (given or _tags(samples, survey) or _drawn(samples, survey)).items():
+            sample.labels = found
     if all(sample.labels is None for sample in samples):
         raise DataError(
             "The images have no labels. Put them in one folder a class, or give a CSV file "
@@ -37,20 +41,6 @@ def assign(samples: list[Sample], survey: Survey, path: Path | None) -> bool:
         if sample.labels == () and not multilabel:
             sample.labels = (WITHOUT_EVIDENCE,)
     return multilabel
-
-
-def class_folders(names: list[str]) -> dict[str, str]:
-    """Return each file's class: its first folder at the depth where the folders differ."""
-    paths = {
-        name: [f for f in name.split("/")[:-1] if not split_named(f) and plain(f) not in CONTAINERS]
-        for name in names
-    }
-    for depth in range(max(map(len, paths.values()), default=0)):
-        folders = {name: path[depth] for name, path in paths.items() if len(path) > depth}
-        spelling = {folder.casefold(): folder for folder in sorted(set(folders.values()))}
-        if len(spelling) > 1:
-            return {name: spelling[folder.casefold()] for name, folder in folders.items()}
-    return {}
 
 
 def _from_file(samples: list[Sample], survey: Survey, path: Path) -> None:
@@ -83,26 +73,32 @@ def _from_file(samples: list[Sample], survey: Survey, path: Path) -> None:
         sample.patient = own[0].unit or sample.patient
 
 
-def _from_headers(samples: list[Sample], survey: Survey) -> None:
-    for sample in samples:
-        sample.labels = (sample.header.label,) if sample.header.label else None
+def _tags(samples: list[Sample], survey: Survey) -> Labels:
+    tags = {
+        sample: {tag for _, one in survey.shapes.get(sample.file.name, []) for tag in one.tags}
+        for sample in samples
+    }
+    found = {sample: tuple(sorted(own)) for sample, own in tags.items() if own}
+    return found if len(set(found.values())) > 1 else {}
 
 
-def _from_folders(samples: list[Sample], survey: Survey) -> None:
-    folders = class_folders([sample.file.name for sample in samples])
-    for sample in samples:
-        sample.labels = (folders[sample.file.name],) if sample.file.name in folders else None
-
-
-def _from_annotations(samples: list[Sample], survey: Survey) -> None:
-    drawn = [(sample, sample.masks) for sample in samples if sample.masks is not None]
-    if any(label != UNNAMED for _, masks in drawn for label in masks):
-        for sample, masks in drawn:
-            named = tuple(label for label in masks if label != UNNAMED)
-            # An empty mask that could not have named a class does not say that there is none.
-            maps = survey.maps.get(sample.file.name, [])
-            could_name = sample.file.name in survey.shapes or any(found.label for found in maps)
-            sample.labels = named if named or (could_name and not masks) else None
-    elif len({bool(masks) for _, masks in drawn}) > 1:
-        for sample, masks in drawn:
-            sample.labels = (WITH_EVIDENCE,) if masks else ()
+def _drawn(samples: list[Sample], survey: Survey) -> Labels:
+    """Return the labels of each sample's evidence, or else whether it has any."""
+    masks.mark_without_objects(samples, survey)
+    drawn = {
+        s: s.masks for s in samples if s.masks is not None and s.file.name not in survey.damaged
+    }
+    names = [label for own in drawn.values() for label in own if label != UNNAMED]
+    if not names:
+        found: Labels = {sample: (WITH_EVIDENCE,) if own else () for sample, own in drawn.items()}
+        return found if len(set(found.values())) > 1 else {}
+    spelling = dict(zip(names, one_spelling(names), strict=True))
+    found = {}
+    for sample, own in drawn.items():
+        # An empty mask that could not have named a class does not say that there is none.
+        maps = survey.maps.get(sample.file.name, [])
+        could_name = not maps or sample.file.name in survey.shapes or any(m.label for m in maps)
+        named = sorted({spelling[label] for label in own if label != UNNAMED})
+        if named or (could_name and not own):
+            found[sample] = tuple(named)
+    return found

@@ -1,12 +1,11 @@
 """The labels file: a row an image, with its class and perhaps its split, group and unit."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from jcnn.annotations.names import folded, split_named
+from jcnn.annotations.names import folded, one_spelling, split_named
 from jcnn.annotations.reading import parsing
 from jcnn.annotations.tables import IMAGE_COLUMNS, LABEL_COLUMNS, Table, find_column, read_table
 from jcnn.errors import DataError
@@ -47,7 +46,7 @@ def read(path: Path) -> list[Row]:
             _cells(table, image),
             _labels(table, used={image, split, group, unit}),
             _cells(table, split),
-            _one_spelling(_cells(table, group)),
+            one_spelling(_cells(table, group)),
             _cells(table, unit),
             strict=True,
         )
@@ -101,22 +100,12 @@ def _from_cells(cells: list[str]) -> list[tuple[str, ...] | None]:
     if not alone and not any(re.search(r"[;|]|^\[", cell) for cell in parts):
         parts = {cell: [cell] if cell else [] for cell in parts}
     names = [name for cell in cells for name in parts[cell]]
-    spelling = dict(zip(names, _one_spelling(names), strict=True))
+    spelling = dict(zip(names, one_spelling(names), strict=True))
     several = any(len(found) > 1 for found in parts.values())
     return [
         tuple(sorted({spelling[name] for name in parts[cell]})) or (() if several else None)
         for cell in cells
     ]
-
-
-def _one_spelling(names: Iterable[str]) -> list[str]:
-    """Write `Cat` and `cat` in whichever way is commoner."""
-    names = list(names)
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for name in names:
-        spellings[folded(name)][name] += 1
-    best = {key: max(seen, key=lambda name: (seen[name], name)) for key, seen in spellings.items()}
-    return [best[folded(name)] for name in names]
 
 
 def _split(cell: str, line: int) -> str | None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -52,14 +53,14 @@ class ImageIndex:
         alike = self._by_core.get(_core(bare), [])
         return self._rank([n for n in alike if _bare(folded(stem(n))) == bare], decoded, near)
 
-    def paired_with(self, path: str) -> list[str]:
+    def paired_with(self, path: str, loosely: bool = True) -> list[str]:
         """Return the images that fit a file named after its image, such as `x_mask.png`."""
         own = folded(stem(stem(path)))
         reference = f"{path.rpartition('/')[0]}/{stem(path)}"
-        for key in _shortened(own):
+        for key in _shortened(own) if loosely else [own]:
             if key in self._by_stem:
                 return self._best(key, reference, "")
-        for key in _shortened(own):
+        for key in _shortened(own) if loosely else []:
             if _core(key) in self._by_core and (_core(key) or key == own):
                 return self._rank(self._by_core[_core(key)], reference, "")
         return []
@@ -97,7 +98,8 @@ def _folders(path: str) -> list[str]:
 
 
 def _shared_ending(first: list[str], second: list[str]) -> int:
-    return len(os.path.commonprefix([first[::-1], second[::-1]]))
+    pairs = zip(reversed(first), reversed(second), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _bare(name: str) -> str:

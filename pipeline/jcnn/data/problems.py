@@ -113,7 +113,7 @@ class Cause(Enum):
     )
     NO_OBJECTS = (
         False,
-        "An image has no objects, and is kept as showing no evidence",
+        "An image has no objects in its YOLO labels, and is kept",
         "If it does show evidence, annotate it.",
     )
     EVIDENCE_IN_EMPTY_CLASS = (

@@ -1,16 +1,14 @@
 """One record for each image or slice, which the steps of `convert` fill in."""
 
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from jcnn import files
 from jcnn.data import frames
-from jcnn.data.cache import Memo
 from jcnn.data.frames import Header
-from jcnn.data.problems import Cause, Problem
+from jcnn.data.problems import Cause
 from jcnn.data.roles import File
-from jcnn.errors import DataError
+from jcnn.data.survey import Survey
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +35,7 @@ class Sample:
     copies: int | None = None
     unit: int = -1
     split: str | None = None
-    left_out: Cause | None = field(default=None)
+    left_out: Cause | None = None
 
     @property
     def name(self) -> str:
@@ -52,26 +50,14 @@ def slice_key(file_hash: str, index: int | None) -> str:
     return file_hash if index is None else files.hash_value([file_hash, index])
 
 
-def read(images: list[File], memo: Memo, problems: list[Problem]) -> list[Sample]:
-    """Return the samples of every file whose header can be read."""
-    headers = memo.map(_header, {f"header-{file.hash}": file for file in images}, "Finding images")
+def from_survey(survey: Survey) -> list[Sample]:
     samples = []
-    for file in images:
-        if error := (found := headers[f"header-{file.hash}"]).get("error"):
-            problems.append(Problem(Cause.UNREADABLE_IMAGE, file.name, error))
-            continue
-        header = Header(**found)
-        indices = [None] if header.slices is None else range(header.slices)
+    for file in survey.images:
+        header = survey.headers[file.name]
+        indices: Iterable[int | None] = [None] if header.slices is None else range(header.slices)
         samples += [Sample(file, header, index, patient=header.patient) for index in indices]
     return samples
 
 
 def kept(samples: list[Sample]) -> list[Sample]:
     return [sample for sample in samples if sample.left_out is None]
-
-
-def _header(file: File) -> dict[str, Any]:
-    try:
-        return asdict(frames.read_header(Path(file.path)))
-    except DataError as error:
-        return {"error": str(error)}

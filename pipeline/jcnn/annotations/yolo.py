@@ -1,0 +1,33 @@
+"""YOLO text files: a box or a polygon a line, in fractions of the image."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from jcnn.annotations.shapes import Annotation, box, pairs
+
+_ROW = re.compile(r"\s*\d+(\.0*)?(\s+[-+\d.,eE]+){4}")
+LARGEST_FRACTION = 2
+
+
+def recognises(text: str) -> bool:
+    return not text.strip() or bool(_ROW.match(text))
+
+
+def read(text: str, names: Mapping[int, str]) -> Iterator[Annotation]:
+    annotation = Annotation("", fractions=True, omits_empty=True)
+    for line, row in enumerate(text.splitlines(), start=1):
+        if not row.strip():
+            continue
+        kind, *values = map(float, row.replace(",", ".").split())
+        label = names.get(int(kind), str(int(kind)))
+        if len(values) in (4, 5):  # A fifth value is a detector's confidence.
+            x, y, width, height = values[:4]
+            half_x, half_y = width / 2, height / 2
+            annotation.shapes.append(box(label, x - half_x, y - half_y, x + half_x, y + half_y))
+        elif len(values) >= 6 and len(values) % 2 == 0:
+            annotation.add_polygon(label, pairs(values), f"line {line}")
+        else:
+            raise ValueError(f"line {line} is neither a box nor a polygon")
+        if max(values[:4]) > LARGEST_FRACTION:
+            raise ValueError(f"line {line} is in pixels, but YOLO needs fractions of the image")
+    yield annotation
