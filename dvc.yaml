@@ -1,0 +1,126 @@
+# Users' files and installed code cannot be listed here by name, so `stamp` and `inventory` always
+# run and write their hashes. Later stages run again only when those change.
+stages:
+  stamp:
+    desc: Check the settings, and hash the library and any backbone folders.
+    cmd: python -m stages.stamp
+    always_changed: true
+    deps: [stages/stamp.py]
+    params: [model.backbone, model.mask_backbone]
+    outs: [build/stamp.json]
+
+  demo:
+    desc: Draw a small data set whose backgrounds give the class away.
+    cmd: python -m stages.demo
+    deps: [stages/demo.py, build/stamp.json]
+    outs: [data/demo]
+
+  inventory:
+    desc: Hash every image, annotation and labels file.
+    cmd: python -m stages.inventory
+    always_changed: true
+    deps: [stages/inventory.py, build/stamp.json, "${data.images}"]
+    params: [data.images, data.annotations, data.labels]
+    outs: [build/inventory.json]
+
+  convert:
+    desc: Make the manifest, the splits and the masks, and pack the images.
+    cmd: python -m stages.convert
+    deps: [stages/convert.py, build/stamp.json, build/inventory.json]
+    params:
+      - data.images
+      - data.annotations
+      - data.labels
+      - data.foreground
+      - data.no_evidence
+      - data.size
+      - data.val_share
+      - data.test_share
+      - model.backbone
+      - model.pretrained
+    outs: [build/dataset]
+
+  validate:
+    desc: Check the manifest with Great Expectations.
+    cmd: python -m stages.validate
+    deps: [stages/validate.py, build/stamp.json, build/dataset]
+    outs: [build/validation.json]
+
+  propagate:
+    desc: Estimate a mask for every image from the training split's drawn ones.
+    cmd: python -m stages.propagate
+    deps: [stages/propagate.py, build/stamp.json, build/dataset, build/validation.json]
+    params:
+      - seed
+      - data.train_size
+      - data.mask_count
+      - data.no_evidence
+      - model
+      - train.mirror
+      - train.device
+    outs: [build/masks]
+
+  train_plain:
+    desc: Train the plain twin, with the same data, seed and budget.
+    cmd: python -m stages.train_plain
+    deps: [stages/train_plain.py, build/stamp.json, build/dataset, build/validation.json]
+    params: [method, seed, data.train_size, model.backbone, model.pretrained, train]
+    outs: [build/plain]
+
+  train:
+    desc: Train the guided model.
+    cmd: python -m stages.train
+    deps: [stages/train.py, build/stamp.json, build/dataset, build/masks, build/plain]
+    params:
+      - method
+      - alpha
+      - seed
+      - data.train_size
+      - data.mask_count
+      - model.backbone
+      - model.pretrained
+      - guidance
+      - train
+    outs: [build/guided]
+
+  evaluate:
+    desc: Test and audit both models, and write the report.
+    cmd: python -m stages.evaluate
+    deps:
+      - stages/evaluate.py
+      - build/stamp.json
+      - build/dataset
+      - build/validation.json
+      - build/masks
+      - build/guided
+      - build/plain
+    params: [method, alpha, seed, data, model, guidance, train]
+    outs: [report.html, build/summary.txt, build/plots]
+    metrics:
+      - metrics.json: { cache: false }
+
+  publish:
+    desc: Log the run and its model to MLflow, unless they are there already.
+    cmd: python -m stages.publish
+    always_changed: true
+    deps:
+      - stages/publish.py
+      - build/stamp.json
+      - build/guided
+      - build/plain
+      - metrics.json
+      - report.html
+    params: [method, alpha, seed, data, model, guidance, train, tracking]
+
+plots:
+  - Validation accuracy:
+      x: step
+      y:
+        build/plots/guided/curves.csv: val_accuracy
+        build/plots/plain/curves.csv: val_accuracy
+  - Guided losses:
+      x: step
+      y:
+        build/plots/guided/curves.csv: [class_loss, mask_loss]
+  - build/plots/guided/answers.csv: { template: confusion, x: answer, y: truth, title: Guided }
+  - build/plots/plain/answers.csv: { template: confusion, x: answer, y: truth, title: Plain }

@@ -22,6 +22,7 @@ model:
   # A timm name, a folder with a timm model, small, or one of the paper's networks:
   # paper-pets, paper-aeroplane-cow, paper-brain, paper-idrid.
   backbone: auto
+  mask_backbone: auto # the network that estimates masks: a timm name or folder
   pretrained: false # false downloads nothing, as the demo needs; `jcnn init` sets true
 
 guidance: # with both false, training is the paper's method as published
@@ -33,6 +34,7 @@ train:
   batch_size: auto
   learning_rate: auto
   balance: true # draw every class equally often
+  mirror: true # false if left and right tell classes apart
   recall: null # such as 0.95: set thresholds on validation data to find this share of cases
   device: auto # cuda, mps or cpu
 

@@ -1,1 +1,38 @@
 """Train image classifiers that look at the evidence, and prove that they do."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jcnn.evaluation.material import audit
+    from jcnn.evaluation.predict import predict
+    from jcnn.models.classifier import load_model
+    from jcnn.models.heads import ClassMapHead, FeatureMapHead
+    from jcnn.models.losses import jcnn_c_loss, jcnn_f_loss, share_inside
+
+__version__ = "0.1.0"
+__all__ = [
+    "ClassMapHead",
+    "FeatureMapHead",
+    "audit",
+    "jcnn_c_loss",
+    "jcnn_f_loss",
+    "load_model",
+    "predict",
+    "share_inside",
+]
+_HOMES = (
+    "models.heads",
+    "models.losses",
+    "models.classifier",
+    "evaluation.predict",
+    "evaluation.material",
+)
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that commands and stages that need no torch start without it."""
+    if name in __all__:
+        modules = (import_module(f"jcnn.{home}") for home in _HOMES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
+    raise AttributeError(f"module 'jcnn' has no attribute {name!r}")

@@ -69,6 +69,7 @@ class DataSettings(Section):
 
 class ModelSettings(Section):
     backbone: Name
+    mask_backbone: Name
     pretrained: bool
 
 
@@ -82,6 +83,7 @@ class TrainSettings(Section):
     batch_size: Auto | Annotated[int, Field(ge=2)]
     learning_rate: Auto | Annotated[float, Field(gt=0)]
     balance: bool
+    mirror: bool
     recall: Annotated[float, Field(gt=0, le=1)] | None
     device: Literal["auto", "cuda", "mps", "cpu"]
 

@@ -40,6 +40,12 @@ def hash_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def hash_folder(folder: Path, suffixes: tuple[str, ...] = ("",)) -> str:
+    """Hash the names and contents of the files below a folder that end in one of the suffixes."""
+    paths = (path for path in folder.rglob("*") if path.name.endswith(suffixes) and path.is_file())
+    return hash_value({path.relative_to(folder).as_posix(): hash_file(path) for path in paths})
+
+
 def hash_value(value: Any) -> str:
     """Hash anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

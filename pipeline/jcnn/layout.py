@@ -15,6 +15,11 @@ PLAIN = Path("build/plain")
 PLOTS = Path("build/plots")
 METRICS = Path("metrics.json")
 REPORT = Path("report.html")
+SUMMARY = Path("build/summary.txt")
+DEMO = Path("data/demo")
+
+CACHE = Path(".jcnn/cache")
+MODEL_SPEC, MODEL_WEIGHTS = "model.json", "model.safetensors"
 
 
 def home() -> Path:
@@ -23,7 +28,7 @@ def home() -> Path:
 
 
 def cache() -> Path:
-    return home() / ".jcnn" / "cache"
+    return home() / CACHE
 
 
 def splits_record() -> Path:

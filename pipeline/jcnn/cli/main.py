@@ -1,6 +1,14 @@
 """The `jcnn` command. Each command imports what it needs when called, so help is instant."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from jcnn import layout
+from jcnn.cli import options
+from jcnn.errors import DataError, exit_on_error
 
 app = typer.Typer(
     help="Train image classifiers that look at the evidence, and prove that they do.",
@@ -9,3 +17,121 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def run() -> None:
+    with exit_on_error():
+        app()
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make the project.")],
+    images: Annotated[Path, options.IMAGES],
+    annotations: options.Annotations = None,
+    labels: options.Labels = None,
+    foreground: options.Foreground = "auto",
+    changes: options.Changes = None,
+) -> None:
+    """Make a project for your own images. They are read in place and never changed."""
+    from jcnn.operations.project import create_project
+
+    values = options.settings_for(images, annotations, labels, foreground, changes)
+    for remark in create_project(folder, values):
+        print(remark)
+    print(f"Made a project in {folder}. Go there and run `dvc repro`.")
+
+
+@app.command()
+def masks(
+    annotations: Annotated[list[Path], typer.Argument(help="Annotation files or folders.")],
+    images: Annotated[Path, options.IMAGES],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the masks.")],
+    foreground: options.Foreground = "auto",
+) -> None:
+    """Turn annotations into black-and-white PNG masks, without a project."""
+    from jcnn import config
+    from jcnn.data.export import write_masks
+
+    chosen = config.load(overrides={"data.foreground": foreground}).data.foreground
+    count, warnings = write_masks(annotations, images, out, chosen)
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    print(f"Wrote {count} masks to {out}.")
+
+
+@app.command()
+def predict(
+    paths: Annotated[list[Path], typer.Argument(help="Image files or folders.")],
+    csv: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the answers.")],
+    model: Annotated[str | None, typer.Option(metavar="DIR_OR_URI", help=options.MODEL)] = None,
+) -> None:
+    """Classify images."""
+    from jcnn import device
+    from jcnn.evaluation.predict import predict
+    from jcnn.operations.models import open_model
+    from jcnn.report.spreadsheet import write_csv
+
+    device.keep_freed_memory()
+    faults: list[DataError] = []
+    table = predict(open_model(model), paths, on_unreadable=faults.append)
+    if len(table):
+        write_csv(table, csv)
+        print(f"Wrote {len(table)} answers to {csv}.")
+    if faults or not len(table):
+        raise DataError("\n".join(map(str, faults)) or "No images were found. Check the paths.")
+
+
+@app.command()
+def audit(
+    model: Annotated[str | None, typer.Argument(metavar="[DIR_OR_URI]", help=options.MODEL)] = None,
+    images: Annotated[Path | None, options.IMAGES] = None,
+    annotations: options.Annotations = None,
+    labels: options.Labels = None,
+    foreground: options.Foreground = "auto",
+    changes: options.Changes = None,
+    json: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save the figures.")
+    ] = None,
+) -> None:
+    """Test a model for a shortcut, on the project's held-out images or on other folders."""
+    from jcnn import config, device, files
+    from jcnn.operations import models
+    from jcnn.operations.project import find_project
+    from jcnn.report.findings import audit_lines
+
+    device.keep_freed_memory()
+    classifier = models.open_model(model)
+    if images is None:
+        result = models.audit_on_project(classifier, find_project())
+    else:
+        values = options.settings_for(images, annotations, labels, foreground, changes)
+        result = models.audit_on_folders(classifier, config.load(overrides=values))
+    print(*audit_lines(result), sep="\n")
+    if json:
+        files.write_json(json, result.figures())
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
+    """Open the MLflow UI on the project's runs."""
+    from jcnn import config
+    from jcnn.operations import store
+    from jcnn.operations.project import find_project
+
+    home = find_project()
+    settings = config.load(home / layout.PARAMS)
+    if (server := store.server_of(settings) or "").startswith("http"):
+        print(f"This project's runs are at {store.without_password(server)}")
+        return
+    print(f"Starting MLflow at http://127.0.0.1:{port} (Ctrl+C stops it).", flush=True)
+    store.serve_ui(settings, home, port)
+
+
+@app.command()
+def upgrade() -> None:
+    """Bring a project's stages up to this release, and keep its settings."""
+    from jcnn.operations.project import find_project, upgrade_project
+
+    upgrade_project(find_project())
+    print("Upgraded. `git diff` shows what changed.")

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: run test lint install
+
+run: install
+	.venv/bin/dvc repro
+	@echo; cat build/summary.txt
+	@echo "Report: $(CURDIR)/report.html"
+
+test: install
+	.venv/bin/pytest
+
+lint: install
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --editable '.[dev]'
+	touch $@

@@ -1,0 +1,192 @@
+"""Batches for training and validation: sampled on the host, composed on the device."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from jcnn.data import swap
+from jcnn.data.augment import Augmentation
+from jcnn.data.dataset import Dataset
+from jcnn.data.evidence import Evidence
+from jcnn.data.selection import strata
+from jcnn.data.swap import Scenes
+from jcnn.device import Device, images_a_batch, to_unit_range
+
+
+class Batch(NamedTuple):
+    images: Tensor
+    """(batch, 3, H, W), in [0, 1]."""
+    targets: Tensor
+    """(batch, classes), boolean."""
+    masks: Tensor
+    """(batch, K, H, W), boolean: the evidence. Empty where there is none, or none is known."""
+    allowed: Tensor
+    """As `masks`, with the context that a swap kept: where activation belongs."""
+
+
+def chunks(rows: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
+    step = images_a_batch(size)
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
+class Source:
+    """Loads rows of a data set, with their masks, as tensors on a device."""
+
+    def __init__(self, dataset: Dataset, evidence: Evidence, device: Device) -> None:
+        self.dataset, self.evidence, self.device = dataset, evidence, device
+        self.located = evidence.located().any(1)
+        without = [dataset.classes.index(name) for name in evidence.summary.no_evidence]
+        self.clear = ~np.delete(dataset.targets, without, axis=1).any(1)
+        """True for the images that hold no evidence at all."""
+        self._resident: tuple[Tensor, Tensor] | None = None
+
+    def keep_on_gpu(self) -> None:
+        """Hold all rows in GPU memory if they take under a third of what is free."""
+        count, channels = self.evidence.bits.shape[:2]
+        height, width = self.dataset.size
+        if self.device.torch.type != "cuda" or self._resident is not None:
+            return
+        if count * height * width * (3 + channels) > torch.cuda.mem_get_info()[0] / 3:
+            return
+        place = self.device.torch
+        pixels = torch.empty(count, height, width, 3, dtype=torch.uint8, device=place)
+        masks = torch.empty(count, channels, height, width, dtype=torch.bool, device=place)
+        for rows in chunks(np.arange(count), self.dataset.size):
+            span = slice(rows[0], rows[-1] + 1)
+            pixels[span], masks[span] = self._upload(rows)
+        self._resident = pixels, masks
+
+    def scenes(self, rows: np.ndarray) -> Scenes:
+        if self._resident is None:
+            return _as_scenes(*self._upload(rows))
+        index = self.device.upload(rows)
+        return _as_scenes(self._resident[0][index], self._resident[1][index])
+
+    def tiles(
+        self, rows: np.ndarray, side: int, rng: np.random.Generator, *, on_evidence: bool
+    ) -> Scenes:
+        """Cut a square from each image, around some of its evidence or anywhere."""
+        size = np.array(self.dataset.size)
+        pixels, masks = [], []
+        for image, mask in zip(self.dataset.images(rows), self.evidence.masks(rows), strict=True):
+            centre = rng.integers(size)
+            if on_evidence and (spots := np.flatnonzero(mask[:-1])).size:
+                spot = np.unravel_index(rng.choice(spots), mask.shape)[1:]
+                centre = spot + rng.integers(-side // 3, side // 3, 2)
+            top, left = (centre - side // 2).clip(0, size - side)
+            pixels.append(image[top : top + side, left : left + side])
+            masks.append(mask[:, top : top + side, left : left + side])
+        return _as_scenes(self.device.upload(np.stack(pixels)), self.device.upload(np.stack(masks)))
+
+    def _upload(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        upload = self.device.upload
+        return upload(self.dataset.images(rows)), upload(self.evidence.masks(rows))
+
+
+def _as_scenes(pixels: Tensor, masks: Tensor) -> Scenes:
+    return Scenes(to_unit_range(pixels), masks[:, :-1], masks[:, -1:])
+
+
+class Deck:
+    """Deals rows for ever, each row of a group before any comes again, and all groups equally."""
+
+    def __init__(self, rows: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> None:
+        self._members = [rows[groups == group] for group in np.unique(groups)]
+        self._rng, self._queue = rng, rows[:0]
+
+    def deal(self, count: int) -> np.ndarray:
+        shuffle, longest = self._rng.permutation, max(map(len, self._members))
+        while len(self._queue) < count:
+            fresh = np.concatenate([np.resize(shuffle(rows), longest) for rows in self._members])
+            self._queue = np.concatenate([self._queue, shuffle(fresh)])
+        dealt, self._queue = self._queue[:count], self._queue[count:]
+        return dealt
+
+
+@dataclass(kw_only=True)
+class Batches:
+    """Makes batches of `rows`.
+
+    Attributes:
+        donors: Rows that lend their backgrounds, or None for no swap.
+        margins: The range of context that a swap keeps, as shares of the whole image's side.
+        tile: Train on squares of this side instead of whole images.
+    """
+
+    source: Source
+    rows: np.ndarray
+    seed: int
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    donors: np.ndarray | None = None
+    margins: tuple[float, float] = (0.0, 0.0)
+    tile: int | None = None
+
+    def __post_init__(self) -> None:
+        self._rng = np.random.default_rng(self.seed)
+        self._strata = strata(self.source.dataset.targets)
+        if self.donors is not None:
+            self._with_evidence = self.donors[self.source.located[self.donors]]
+            self._backgrounds = Deck(self.donors, self._strata[self.donors], self._rng)
+
+    def shuffled(self, batch_size: int, *, balance: bool) -> Iterator[Batch]:
+        """Yield batches for ever. With `balance`, every class comes equally often."""
+        deck = Deck(self.rows, self._strata[self.rows] * balance, self._rng)
+        while True:
+            yield self.compose(deck.deal(batch_size))
+
+    def in_order(self) -> Iterator[Batch]:
+        return map(self.compose, chunks(self.rows, self.source.dataset.size))
+
+    def compose(self, rows: np.ndarray) -> Batch:
+        upload = self.source.device.upload
+        targets = upload(self.source.dataset.targets[rows])
+        if self.donors is None:
+            scenes = self._load(rows, on_evidence=True)
+            images, masks, allowed = scenes.images, scenes.evidence, scenes.evidence
+        else:
+            images, masks, allowed = self._swapped(rows)
+        if self.tile and self.source.dataset.multilabel:  # A tile holds only some of the classes.
+            targets = targets & masks.flatten(2).any(2)
+        return Batch(images, targets, masks, allowed)
+
+    def _swapped(self, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        source, rng, upload = self.source, self._rng, self.source.device.upload
+        clear = source.clear[rows]
+        scenes = self._load(
+            np.where(clear, rng.choice(self._with_evidence, len(rows)), rows), on_evidence=True
+        )
+        kept = swap.kept_region(scenes, self._draw_margins(len(rows)))
+        images, masks = scenes.images, scenes.evidence
+        if clear.any():
+            # A clear image gets a decoy: the same kind of cut from the same kind of image, with
+            # no evidence in it. Then neither the seam nor the context inside it tells the class.
+            is_decoy = upload(clear).view(-1, 1, 1, 1)
+            decoys = swap.erase(
+                self._load(rng.choice(self._with_evidence, len(rows)), on_evidence=False)
+            )
+            images, masks = swap.paste(decoys, is_decoy, images), masks & ~is_decoy
+        lenders = self._backgrounds.deal(len(rows))
+        backgrounds = swap.erase(self._load(lenders, on_evidence=False))
+        unknown = ~kept.any((2, 3), keepdim=True)
+        allowed = masks.any((2, 3), keepdim=True) & (masks | (kept & ~scenes.any_evidence()))
+        return swap.paste(images, kept | unknown, backgrounds), masks, allowed
+
+    def _draw_margins(self, count: int) -> Tensor | float:
+        if self.margins[1] == 0:
+            return 0.0
+        margins = self._rng.uniform(*self.margins, (count, 1, 1, 1))
+        if self.tile:
+            margins *= np.sqrt(np.prod(self.source.dataset.size)) / self.tile
+        return self.source.device.upload(margins.astype(np.float32))
+
+    def _load(self, rows: np.ndarray, *, on_evidence: bool) -> Scenes:
+        if self.tile:
+            scenes = self.source.tiles(rows, self.tile, self._rng, on_evidence=on_evidence)
+        else:
+            scenes = self.source.scenes(rows)
+        images, masks = self.augmentation(scenes.images, torch.cat(scenes[1:], 1))
+        return Scenes(images, masks[:, :-1], masks[:, -1:])

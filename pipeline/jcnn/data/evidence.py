@@ -1,0 +1,121 @@
+"""Where the evidence is in every image of a data set: drawn where known, estimated elsewhere."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from jcnn import files
+
+LARGE_SPAN = 0.25  # Evidence that spans this share of the side is an object, not a spot on one.
+
+
+class Quality(BaseModel):
+    """How well estimates match drawn masks that the estimator had not seen."""
+
+    masks: int
+    iou: float
+    found: float  # The share of those masks that the estimate, with the eraser's margin, covers.
+
+
+class Summary(BaseModel):
+    drawn: int = 0
+    estimator: str | None = None
+    quality: Quality | None = None
+    no_evidence: list[str] = []
+    undrawn_classes: list[str] = []
+
+    def sentences(self) -> list[str]:
+        if not self.drawn:
+            return ["No training image has a mask, so nothing guides the model."]
+        lines = [f"From {self.drawn} drawn masks, {self.estimator} estimated all others."]
+        if quality := self.quality:
+            lines.append(
+                f"On {quality.masks} drawn masks that it had not seen, its estimates have an IoU "
+                f"of {quality.iou:.2f} and find the evidence in {quality.found:.0%}."
+            )
+        if self.no_evidence:
+            lines.append(
+                f"Images of {', '.join(self.no_evidence)} are taken to hold no evidence. "
+                "If they do, draw some or set data.no_evidence."
+            )
+        if self.undrawn_classes:
+            lines.append(
+                f"No mask is drawn for {', '.join(self.undrawn_classes)}, where estimates rest on "
+                "other classes alone and may keep a shortcut. Draw a few."
+            )
+        return lines
+
+
+@dataclass
+class Evidence:
+    """One mask stack a row of the manifest, eight pixels to the byte.
+
+    Attributes:
+        bits: (rows, K + 1, H, W / 8). The last channel marks giveaways in the context.
+        drawn: (rows,), true where the mask is the user's.
+        confidence: (rows,), the estimator's in [0, 1], or 1 where nothing was estimated.
+    """
+
+    bits: np.ndarray
+    width: int
+    drawn: np.ndarray
+    confidence: np.ndarray
+    summary: Summary
+
+    @classmethod
+    def empty(cls, rows: int, channels: int, size: tuple[int, int]) -> Self:
+        bits = np.zeros((rows, channels + 1, size[0], -(-size[1] // 8)), np.uint8)
+        return cls(bits, size[1], np.zeros(rows, bool), np.ones(rows, np.float32), Summary())
+
+    def masks(self, rows: np.ndarray) -> np.ndarray:
+        """Return booleans (rows, K + 1, H, W)."""
+        return np.unpackbits(self.bits[rows], axis=-1, count=self.width).view(bool)
+
+    def set_masks(self, rows: np.ndarray, masks: np.ndarray) -> None:
+        self.bits[rows, :-1] = np.packbits(masks, axis=-1)
+
+    def set_giveaways(self, rows: np.ndarray, marks: np.ndarray) -> None:
+        self.bits[rows, -1:] = np.packbits(marks, axis=-1)
+
+    def located(self) -> np.ndarray:
+        """Return (rows, K), true where the mask is not empty."""
+        return self.bits[:, :-1].any((2, 3))
+
+    def without_estimates(self) -> Self:
+        return replace(self, bits=self.bits * self.drawn[:, None, None, None])
+
+    def save(self, folder: Path) -> None:
+        with files.atomic(folder) as draft:
+            files.write_json(draft / "summary.json", self.summary.model_dump())
+            np.savez_compressed(
+                draft / "masks.npz",
+                bits=self.bits,
+                width=self.width,
+                drawn=self.drawn,
+                confidence=self.confidence,
+            )
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        summary = Summary.model_validate(files.read_json(folder / "summary.json"))
+        with np.load(folder / "masks.npz") as arrays:
+            bits, width = arrays["bits"], int(arrays["width"])
+            return cls(bits, width, arrays["drawn"], arrays["confidence"], summary)
+
+
+def is_small(span: float | None) -> bool:
+    return span is not None and span < LARGE_SPAN
+
+
+def margin_range(span: float | None) -> tuple[float, float]:
+    """Return how much context stays with the evidence in a swap, as shares of the side.
+
+    An object is cut out along its outline. A lesion means little without its surroundings, and
+    its estimated mask may lie beside it.
+    """
+    if span is None or not is_small(span):
+        return 0.0, 0.0
+    return min(0.75 * span, 0.1), min(3 * span, 0.4)

@@ -1,0 +1,63 @@
+"""Which training images and drawn masks a run may use. Smaller selections nest in larger ones."""
+
+import numpy as np
+import pandas as pd
+
+from jcnn import files
+from jcnn.config import Settings
+from jcnn.data.dataset import Dataset
+from jcnn.errors import SettingsError
+
+
+def split_rows(dataset: Dataset, split: str) -> np.ndarray:
+    return np.flatnonzero(dataset.manifest["split"] == split)
+
+
+def has_drawn_mask(dataset: Dataset) -> np.ndarray:
+    return dataset.manifest["annotation"].isin(["pixels", "box"]).to_numpy()
+
+
+def strata(targets: np.ndarray) -> np.ndarray:
+    """Number each row by its class or, for multi-label data, by its set of classes."""
+    return np.unique(targets, axis=0, return_inverse=True)[1]
+
+
+def training_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
+    """Return `data.train_size` rows. Those with masks come first, so that no size loses masks."""
+    rows = _stratified_order(dataset, split_rows(dataset, "train"), settings.seed)
+    chosen = _first(rows, settings.data.train_size, "data.train_size", "training images")
+    if lost := np.flatnonzero(dataset.targets[rows].any(0) & ~dataset.targets[chosen].any(0)).size:
+        raise SettingsError(f"data.train_size leaves {lost} classes without an image. Raise it.")
+    return chosen
+
+
+def mask_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
+    """Return the `data.mask_count` training rows whose drawn masks may be used."""
+    rows = training_rows(dataset, settings)
+    rows = _stratified_order(dataset, rows[has_drawn_mask(dataset)[rows]], settings.seed)
+    return _first(rows, settings.data.mask_count, "data.mask_count", "training images with masks")
+
+
+def _stratified_order(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
+    """Order rows so that every prefix has the classes in proportion, each at least once."""
+    keys = dataset.manifest["key"].to_numpy()[rows]
+    table = pd.DataFrame(
+        {
+            "row": rows,
+            "stratum": strata(dataset.targets)[rows],
+            "bare": ~has_drawn_mask(dataset)[rows],
+            "lot": [files.hash_value([seed, key]) for key in keys],
+        }
+    ).sort_values(["bare", "lot"])
+    by_stratum = table.groupby("stratum")["row"]
+    table["place"] = by_stratum.cumcount() / by_stratum.transform("size")
+    return table.sort_values(["place", "stratum"])["row"].to_numpy()
+
+
+def _first(rows: np.ndarray, count: int | None, setting: str, what: str) -> np.ndarray:
+    if count is not None and count > len(rows):
+        raise SettingsError(
+            f"{setting} is {count}, but there are {len(rows)} {what}. "
+            "Lower it, or set it to null to use them all."
+        )
+    return np.sort(rows[:count])

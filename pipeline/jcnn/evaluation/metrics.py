@@ -1,0 +1,65 @@
+"""How well a set of answers matches the labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.metrics import f1_score, roc_auc_score
+
+from jcnn.evaluation.intervals import Estimate, proportion
+from jcnn.models.classifier import is_right
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    """Lists run over the classes. A figure that cannot be computed is None."""
+
+    right: np.ndarray
+    accuracy: Estimate | None
+    f1_macro: float
+    auroc: float | None
+    recall: list[Estimate | None]
+    precision: list[Estimate | None]
+    confusion: np.ndarray
+    """(true class, answer) counts. For multi-label data, the classes that were answered together."""
+    groups: dict[str, Estimate]
+    """Accuracy by the labels file's `group`, worst first."""
+
+
+def score(
+    answers: np.ndarray,
+    probabilities: np.ndarray | None,
+    targets: np.ndarray,
+    groups: pd.Series,
+    *,
+    multilabel: bool,
+) -> Scores:
+    """Score boolean answers, (images, classes), against boolean targets of the same shape."""
+    right = is_right(torch.tensor(answers), torch.tensor(targets), multilabel=multilabel).numpy()
+    seen = np.flatnonzero((answers | targets).any(0))
+    by_group = {
+        str(name): estimate
+        for name, hits in pd.Series(right).groupby(groups.to_numpy())
+        if (estimate := proportion(hits.to_numpy()))
+    }
+    return Scores(
+        right=right,
+        accuracy=proportion(right),
+        f1_macro=float(f1_score(targets, answers, labels=seen, average="macro", zero_division=0)),
+        auroc=None if probabilities is None else _auroc(probabilities, targets),
+        recall=[proportion(said[true]) for said, true in zip(answers.T, targets.T, strict=True)],
+        precision=[proportion(true[said]) for said, true in zip(answers.T, targets.T, strict=True)],
+        confusion=targets.T.astype(int) @ answers.astype(int),
+        groups=dict(sorted(by_group.items(), key=lambda item: item[1].value)),
+    )
+
+
+def _auroc(probabilities: np.ndarray, targets: np.ndarray) -> float | None:
+    """Average one-against-the-rest over the classes that are both present and absent."""
+    areas = [
+        roc_auc_score(truth, scores)
+        for truth, scores in zip(targets.T, probabilities.T, strict=True)
+        if truth.any() and not truth.all()
+    ]
+    return float(np.mean(areas)) if areas else None

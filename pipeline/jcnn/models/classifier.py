@@ -1,0 +1,159 @@
+"""The classifier, and the folder that stores it: safetensors weights and one JSON file."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from jcnn import files, layout
+from jcnn.device import Device
+from jcnn.errors import DataError
+from jcnn.models import losses
+from jcnn.models.backbones import Backbone, create_backbone
+from jcnn.models.heads import ClassMapHead, FeatureMapHead, Output, Pooling
+from jcnn.models.paper import PRESETS, initialise_like_keras
+
+
+class Check(BaseModel):
+    """One point of the training curves."""
+
+    step: int
+    class_loss: float
+    mask_loss: float
+    val_accuracy: float
+    val_brier: float
+
+
+class Spec(BaseModel):
+    """All but the weights that is needed to rebuild a model, feed it and trace its origin."""
+
+    format_version: Literal[1] = 1
+    backbone: str
+    head: Literal["class-maps", "feature-maps"] = "class-maps"
+    pooling: Pooling = "mean"
+    classes: list[str]
+    multilabel: bool = False
+    no_evidence: list[str] = []
+    preprocessing: Literal["fit"] = "fit"  # `jcnn.data.images.fit`, then RGB in [0, 1].
+    size: tuple[int, int]
+    thresholds: dict[str, float] = {}
+    data_hash: str | None = None
+    settings_hash: str | None = None
+    history: list[Check] = []
+    chosen_step: int | None = None
+
+    def name(self, answer: np.ndarray) -> str:
+        """Spell out one boolean a class, joining several classes with semicolons."""
+        return ";".join(self.classes[index] for index in np.flatnonzero(answer))
+
+
+class Classifier(nn.Module):
+    """Maps images, (batch, 3, height, width) in [0, 1], to logits and activation maps."""
+
+    def __init__(self, spec: Spec, backbone: Backbone | None = None) -> None:
+        super().__init__()
+        self.backbone = backbone or create_backbone(spec.backbone, pretrained=False)
+        self.spec = spec.model_copy(update={"backbone": self.backbone.architecture})
+        self.head = _create_head(self.spec, self.backbone.channels[-1])
+        if spec.backbone in PRESETS:
+            self.apply(initialise_like_keras)
+
+    def forward(self, images: Tensor) -> Output:
+        return self.head(self.backbone(images)[-1])
+
+    @torch.no_grad()
+    def infer(self, images: Tensor, device: Device) -> Output:
+        with device.autocast():
+            return self(images)
+
+    def answer(self, images: Tensor, device: Device) -> Tensor:
+        return self.decide(self.probabilities(self.infer(images, device).logits))
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.spec.multilabel else logits.softmax(1)
+
+    def decide(self, probabilities: Tensor) -> Tensor:
+        """Return which classes are the answer, as booleans (batch, classes).
+
+        With one label an image, a class that has a threshold comes before the others once it
+        reaches it, and after them until then.
+        """
+        spec = self.spec
+        limits = probabilities.new_tensor([spec.thresholds.get(name, 0.5) for name in spec.classes])
+        reached = probabilities >= limits
+        if spec.multilabel:
+            return reached
+        sought = probabilities.new_tensor([name in spec.thresholds for name in spec.classes])
+        rank = probabilities + sought * torch.where(reached, 2, -2)
+        return nn.functional.one_hot(rank.argmax(1), len(spec.classes)).bool()
+
+    def mask_loss(self, maps: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
+        """Return the jCNN loss that goes with this model's head."""
+        if self.spec.head == "class-maps":
+            return losses.jcnn_c_loss(maps, masks, targets)
+        return losses.jcnn_f_loss(maps, masks)
+
+    def save(self, folder: Path) -> None:
+        weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
+        with files.atomic(folder) as draft:
+            files.write_json(draft / layout.MODEL_SPEC, self.spec.model_dump(mode="json"))
+            (draft / layout.MODEL_WEIGHTS).write_bytes(save(weights))
+
+
+def is_right(answers: Tensor, targets: Tensor, *, multilabel: bool) -> Tensor:
+    """Score each image 1 or 0 or, for multi-label data, by its share of right answers."""
+    agreement = (answers == targets).float()
+    return agreement.mean(-1) if multilabel else agreement.amin(-1)
+
+
+def read_spec(folder: Path) -> Spec:
+    path = folder / layout.MODEL_SPEC
+    if not path.is_file():
+        raise DataError(
+            f"{folder} is not a jcnn model folder: it has no {layout.MODEL_SPEC}. "
+            "Run `dvc repro` in a project to train one, or name another with --model."
+        )
+    try:
+        return Spec.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise DataError(
+            f"{path} cannot be read ({' '.join(map(str, fault['loc']))}: {fault['msg']}). "
+            "Upgrade jcnn if a newer release wrote it; otherwise copy the model again."
+        ) from None
+
+
+def load_model(folder: str | Path) -> Classifier:
+    """Load a model folder, such as a project's `build/guided`, on the CPU and in eval mode."""
+    model = Classifier(read_spec(Path(folder)))
+    weights = Path(folder, layout.MODEL_WEIGHTS)
+    try:
+        model.load_state_dict(load_file(weights))
+    except (SafetensorError, RuntimeError, FileNotFoundError):
+        raise DataError(
+            f"{weights} is missing, damaged or from another model. Copy the model again."
+        ) from None
+    return model.eval()
+
+
+def _create_head(spec: Spec, channels: int) -> nn.Module:
+    preset = PRESETS.get(spec.backbone)
+    classes = len(spec.classes)
+    if spec.head == "class-maps":
+        return ClassMapHead(
+            channels,
+            classes,
+            pooling=spec.pooling,
+            relu=preset is not None,
+            bias=spec.multilabel,
+            silent=[spec.classes.index(name) for name in spec.no_evidence],
+        )
+    if preset:
+        maps = preset.feature_maps
+        return FeatureMapHead(channels, classes, maps=maps, grid=spec.size, relu=True)
+    return FeatureMapHead(channels, classes, pooling=spec.pooling)

@@ -1,0 +1,69 @@
+"""The justification loss of Bhosale and Das (2022): L = cross-entropy + α·L_jl."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+EPSILON = 1e-10  # Makes an all-zero map score 0 instead of NaN.
+
+
+def share_inside(maps: Tensor, masks: Tensor) -> Tensor:
+    """Return r(M) = Σ A∘M / (Σ M + ε), the share of each map's activation inside the mask.
+
+    Args:
+        maps: (batch, channels, height, width), non-negative.
+        masks: (batch, 1 or channels, H, W) or (batch, H, W), in [0, 1] or boolean. Masks of
+            another size are averaged over each of the maps' cells.
+
+    Returns:
+        (batch, channels), in [0, 1].
+    """
+    maps = maps.float()  # Sums over a whole image can overflow float16.
+    inside = (maps * fit_masks(masks, maps)).sum((2, 3))
+    return inside / (maps.sum((2, 3)) + EPSILON)
+
+
+def jcnn_f_loss(maps: Tensor, masks: Tensor) -> Tensor:
+    """Return Eq. 1, 1 − (1/F) Σ_f r(Â_f), averaged over the samples that have a mask.
+
+    Args:
+        maps: (batch, F, height, width), non-negative.
+        masks: (batch, 1, H, W) or (batch, H, W). An all-zero mask means that none was drawn.
+    """
+    masks = fit_masks(masks, maps).amax(1, keepdim=True)
+    return mean_where(1 - share_inside(maps, masks).mean(1, keepdim=True), is_drawn(masks))
+
+
+def jcnn_c_loss(maps: Tensor, masks: Tensor, labels: Tensor) -> Tensor:
+    """Return Eq. 2, 1 − r(Â_c) for the true class c, averaged over the samples that have a mask.
+
+    Args:
+        maps: (batch, classes, height, width), non-negative.
+        masks: As for `jcnn_f_loss`, or (batch, classes, H, W) with one mask a class.
+        labels: Class indices (batch,), or 0/1 (batch, classes), where each true class counts.
+    """
+    masks = fit_masks(masks, maps)
+    if labels.ndim == 1:
+        labels = labels[:, None] == torch.arange(maps.shape[1], device=labels.device)
+    return mean_where(1 - share_inside(maps, masks), labels.bool() & is_drawn(masks))
+
+
+def class_loss(logits: Tensor, targets: Tensor, *, multilabel: bool) -> Tensor:
+    """Return the mean cross-entropy against boolean targets, (batch, classes)."""
+    if multilabel:
+        return functional.binary_cross_entropy_with_logits(logits, targets.float())
+    return functional.cross_entropy(logits, targets.float())
+
+
+def fit_masks(masks: Tensor, maps: Tensor) -> Tensor:
+    masks = masks[:, None] if masks.ndim == 3 else masks
+    return functional.adaptive_avg_pool2d(masks.float(), (maps.shape[2], maps.shape[3]))
+
+
+def is_drawn(masks: Tensor) -> Tensor:
+    return masks.amax((2, 3)) > 0
+
+
+def mean_where(values: Tensor, counted: Tensor) -> Tensor:
+    """Average without indexing, which would make the host wait for the device. None counted: 0."""
+    return (values * counted).sum() / counted.sum().clamp(min=1)

@@ -1,0 +1,68 @@
+"""The four networks of Bhosale and Das (2022), with the settings of their Table 1."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    filters: tuple[int, ...]
+    batch_size: int
+    epochs: int
+    learning_rate: float = 1e-4
+    dropout: float = 0.3
+    feature_maps: int = 16  # Of the jCNN-F head.
+
+
+PRESETS = {
+    "paper-pets": Preset(filters=(128, 128, 64, 64, 32, 32, 16, 16), batch_size=64, epochs=500),
+    "paper-aeroplane-cow": Preset(filters=(128, 128, 64, 64, 32), batch_size=16, epochs=200),
+    "paper-brain": Preset(
+        filters=(64, 64, 64, 32, 32, 32), batch_size=32, epochs=150, learning_rate=1e-5, dropout=0
+    ),
+    "paper-idrid": Preset(filters=(32, 32, 16, 16, 8, 8), batch_size=5, epochs=200, feature_maps=3),
+}
+
+
+class ByteDropout(nn.Module):
+    """Dropout at the nearest rate in 256ths, so that one random draw serves eight activations.
+
+    On a CPU, `nn.Dropout` spends about as long drawing numbers as the convolutions take.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.dropped = round(rate * 256)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.training or not self.dropped:
+            return features
+        if features.device.type != "cpu":
+            return nn.functional.dropout(features, self.dropped / 256)
+        count = features.numel()
+        words = torch.empty(-(-count // 8), dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.uint8)[:count].as_strided(features.shape, features.stride())
+        scale = torch.ge(draws, self.dropped, out=torch.empty_like(features.detach()))
+        return features * scale.mul_(256 / (256 - self.dropped))
+
+
+def paper_network(preset: Preset) -> nn.Sequential:
+    """Blocks of 5×5 convolution, ReLU, batch norm and dropout, with no pooling."""
+    layers: list[nn.Module] = []
+    for before, after in zip((3, *preset.filters), preset.filters, strict=False):
+        layers += [
+            nn.Conv2d(before, after, 5, padding=2),
+            nn.ReLU(inplace=True),
+            nn.BatchNorm2d(after, eps=1e-3, momentum=0.01),  # Keras's defaults.
+            ByteDropout(preset.dropout),
+        ]
+    return nn.Sequential(*layers)
+
+
+def initialise_like_keras(module: nn.Module) -> None:
+    if isinstance(module, nn.Conv2d | nn.Linear):
+        nn.init.xavier_uniform_(module.weight)
+        if module.bias is not None:
+            nn.init.zeros_(module.bias)

@@ -1,0 +1,82 @@
+"""Open a model that the user names, and audit it."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from jcnn import config, layout
+from jcnn.config import Settings
+from jcnn.data.batches import Source
+from jcnn.data.dataset import Dataset
+from jcnn.data.evidence import Evidence
+from jcnn.data.images import fit
+from jcnn.device import choose_device, to_pixels, to_unit_range
+from jcnn.errors import DataError, JcnnError
+from jcnn.evaluation.audit import Audit, run_audit
+from jcnn.evaluation.material import held_out_material
+from jcnn.models.classifier import Classifier, load_model
+from jcnn.operations import store
+from jcnn.operations.project import find_project
+
+
+def open_model(where: str | None) -> Classifier:
+    """Load a model folder, an MLflow `models:/` or `runs:/` URI, or the project's guided model."""
+    if where is None:
+        return load_model(find_project() / layout.GUIDED)
+    if not where.startswith(("models:/", "runs:/")):
+        return load_model(Path(where).expanduser())
+    outside = config.load()
+    home = Path.cwd() if store.server_of(outside) else find_project()
+    settings = outside if store.server_of(outside) else config.load(home / layout.PARAMS)
+    with store.connect(settings, home), tempfile.TemporaryDirectory() as folder:
+        import mlflow
+
+        mlflow.artifacts.download_artifacts(where, dst_path=folder)
+        specs = Path(folder).rglob(layout.MODEL_SPEC)
+        if (spec := next(specs, None)) is None:
+            raise DataError(f"{where} holds no jcnn model. Name one that jcnn published.")
+        return load_model(spec.parent)
+
+
+def audit_on_project(model: Classifier, home: Path) -> Audit:
+    if not (home / layout.MASKS).is_dir():
+        raise JcnnError(f"{home} has no masks yet. Run `dvc repro propagate`, or give --images.")
+    settings = config.load(home / layout.PARAMS)
+    dataset = Dataset(home / layout.DATASET, home / layout.CACHE)
+    return _audit(model, settings, dataset, Evidence.load(home / layout.MASKS))
+
+
+def audit_on_folders(model: Classifier, settings: Settings) -> Audit:
+    """Convert the data and estimate its masks in a temporary folder, then audit on it."""
+    from jcnn.data.convert import convert, preflight
+    from jcnn.training.propagation.propagate import propagate
+
+    preflight(settings)
+    with tempfile.TemporaryDirectory() as folder:
+        converted, cache = Path(folder, "dataset"), Path(folder, "cache")
+        convert(settings, converted, cache, Path(folder, "splits.csv"))
+        dataset = Dataset(converted, cache)
+        return _audit(model, settings, dataset, propagate(settings, dataset, cache))
+
+
+def _audit(model: Classifier, settings: Settings, dataset: Dataset, evidence: Evidence) -> Audit:
+    spec = model.spec
+    if unknown := sorted(set(dataset.classes) - set(spec.classes)):
+        raise DataError(
+            f"The data has classes that the model lacks: {', '.join(unknown)}. "
+            f"The model knows {', '.join(spec.classes)}."
+        )
+    columns = [spec.classes.index(name) for name in dataset.classes]
+    device = choose_device(settings.train.device)
+    device.place(model)
+
+    def answer(images: Tensor) -> Tensor:
+        if spec.size != dataset.size:
+            refitted = np.stack([fit(pixels, spec.size) for pixels in to_pixels(images)])
+            images = to_unit_range(device.upload(refitted))
+        return model.answer(images, device)[:, torch.tensor(columns)]
+
+    return run_audit([answer], held_out_material(Source(dataset, evidence, device)))[0]

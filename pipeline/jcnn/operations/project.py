@@ -1,0 +1,112 @@
+"""Create, find and upgrade projects. A project is a copy of the pipeline with the user's settings."""
+
+import io
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from jcnn import config, files, layout
+from jcnn.errors import JcnnError, SettingsError
+from jcnn.operations.stamp import named_backbones
+
+FORMAT_VERSION = 1
+VERSION_FILE = "jcnn.json"
+PIPELINE_FILES = ("stages", "dvc.yaml", "params.yaml", VERSION_FILE)
+HOUSEKEEPING_FILES = (".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore")
+STAND_IN_AUTHOR = {"user.name": "jcnn", "user.email": "jcnn@localhost"}
+
+
+def find_project() -> Path:
+    """Return the working directory, or the nearest folder above it, that is a project."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (folder / layout.PARAMS).is_file() and (folder / "stages").is_dir():
+            return folder
+    raise JcnnError(f"{Path.cwd()} is not in a jcnn project. Go to one, or run `jcnn init`.")
+
+
+def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
+    """Check the settings and the data, then write and commit a project. Return any remarks."""
+    from jcnn.data.convert import preflight
+    from jcnn.data.inventory import check_sources
+
+    names = (*PIPELINE_FILES, *HOUSEKEEPING_FILES)
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise JcnnError(f"{folder} already has {', '.join(taken)}. Choose a new folder.")
+    if shutil.which("git") is None:
+        raise JcnnError("DVC needs git, which is not on PATH. Install git.")
+    settings = config.load(overrides=values)
+    for source in (settings.data.images, *settings.data.annotations):
+        if folder.resolve().is_relative_to(source):
+            raise SettingsError(f"{folder} is inside {source}, which is only read. Choose another.")
+    named_backbones(settings)
+    check_sources(settings.data)
+    preflight(settings)
+
+    _write_pipeline(folder, values)
+    for name in HOUSEKEEPING_FILES:
+        files.write_text(folder / name, (layout.template() / name).read_text("utf-8"))
+    (folder / "data").mkdir(exist_ok=True)
+    _git(folder, "init")
+    remarks = []
+    if not _knows_author(folder):
+        for key, value in STAND_IN_AUTHOR.items():
+            _git(folder, "config", key, value)
+        remarks.append(
+            "git has no user here and DVC experiments need one, so this project commits as "
+            "`jcnn`. Change that with `git config user.name` and `git config user.email`."
+        )
+    _git(folder, "add", "--force", *names)
+    _git(folder, "commit", "--message", "Start a jcnn project", *names)
+    return remarks
+
+
+def upgrade_project(folder: Path) -> None:
+    """Replace the project's stages with this release's, and keep the values of its settings."""
+    if not (folder / VERSION_FILE).is_file():
+        raise JcnnError(f"{folder} has no {VERSION_FILE}, so `jcnn init` did not make it.")
+    if files.read_json(folder / VERSION_FILE)["format_version"] > FORMAT_VERSION:
+        raise JcnnError(f"{folder} is from a newer jcnn. Upgrade the package, not the project.")
+    if changed := _git(folder, "status", "--porcelain", "stages", "dvc.yaml"):
+        raise JcnnError(f"An upgrade would overwrite these changes. Commit them first:\n{changed}")
+    _write_pipeline(folder, config.load(folder / layout.PARAMS).flat())
+
+
+def _write_pipeline(folder: Path, values: Mapping[str, Any]) -> None:
+    template = layout.template()
+    for module in (template / "stages").glob("*.py"):
+        if module.stem != "demo":
+            files.write_text(folder / "stages" / module.name, module.read_text("utf-8"))
+    yaml = YAML()  # Unlike PyYAML, it keeps the comments.
+    yaml.indent(sequence=4, offset=2)
+    yaml.width = 4096
+    yaml.preserve_quotes = True
+    yaml.representer.add_representer(type(None), _spell_null)
+    pipeline, params = yaml.load(template / "dvc.yaml"), yaml.load(template / layout.PARAMS)
+    del pipeline["stages"]["demo"]
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        (params[section] if section else params)[name] = value
+    for target, document in ((Path("dvc.yaml"), pipeline), (layout.PARAMS, params)):
+        yaml.dump(document, text := io.StringIO())
+        files.write_text(folder / target, text.getvalue())
+    files.write_json(folder / VERSION_FILE, {"format_version": FORMAT_VERSION})
+
+
+def _spell_null(representer: Any, _: None) -> Any:
+    return representer.represent_scalar("tag:yaml.org,2002:null", "null")
+
+
+def _knows_author(folder: Path) -> bool:
+    command = ["git", "-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"]
+    return subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise JcnnError(f"`git {arguments[0]}` failed in {folder}: {done.stderr.strip()}")
+    return done.stdout

@@ -1,0 +1,92 @@
+"""Find, create and open a project's MLflow store."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from jcnn import files
+from jcnn.config import Settings
+from jcnn.errors import JcnnError
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+DATABASE = "mlflow.db"
+ARTIFACTS = "mlartifacts"
+MLFLOW_DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_RECORD_ENV_VARS_IN_MODEL_LOGGING": "false",
+    # MLflow's own values wait four minutes for a server that is down.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    # The job runner starts nine more processes, which the UI does not need.
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+}
+
+
+def server_of(settings: Settings) -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or settings.tracking.server
+
+
+def without_password(uri: str) -> str:
+    return re.sub(r"//[^/]*@", "//", uri)
+
+
+def tracking_uri(settings: Settings, home: Path) -> str:
+    """Return the store's address, first creating the project's own store if it is needed."""
+    for name, value in MLFLOW_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    if server := server_of(settings):
+        return server
+    # Two creators at once, or a kill half-way, would leave a database that never opens again.
+    with lock(home, "create-store"):
+        if not (home / DATABASE).exists():
+            from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+            with files.atomic(home / DATABASE) as draft:
+                SqlAlchemyStore(_sqlite(draft), (home / ARTIFACTS).as_uri()).engine.dispose()
+    return _sqlite(home / DATABASE)
+
+
+def lock(home: Path, name: str) -> FileLock:
+    return FileLock(home / ".jcnn" / f"{name}.lock")
+
+
+@contextmanager
+def connect(settings: Settings, home: Path) -> Iterator["MlflowClient"]:
+    uri = tracking_uri(settings, home)
+    import mlflow
+
+    mlflow.set_tracking_uri(uri)
+    try:
+        yield mlflow.MlflowClient()
+    except mlflow.MlflowException as error:
+        cause = without_password(error.message)
+        raise JcnnError(
+            f"MLflow at {without_password(uri)} failed: {cause}\n"
+            "The project's files are unharmed. Check tracking.server and MLFLOW_TRACKING_URI, "
+            "and run the command again."
+        ) from None
+
+
+def serve_ui(settings: Settings, home: Path, port: int) -> None:
+    """Become the MLflow UI on the project's store, listening on loopback."""
+    uri = tracking_uri(settings, home)
+    command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", uri]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    os.chdir(home)
+    os.execv(sys.executable, command)
+
+
+def _sqlite(path: Path) -> str:
+    return f"sqlite:///{path.as_posix()}"

@@ -1,0 +1,108 @@
+"""What an evaluation found, in sentences."""
+
+import numpy as np
+
+from jcnn.data import selection
+from jcnn.evaluation.audit import Audit
+from jcnn.evaluation.evaluate import Evaluation, Result
+from jcnn.evaluation.intervals import Estimate
+
+IMBALANCE = 3  # The commonest class is at least this many times the rarest.
+INTERVENTIONS = {
+    "same_class": "On backgrounds from its own class",
+    "other_class": "On backgrounds from other classes",
+    "background_only": "With the evidence removed",
+    "gap": "Background gap: own class less other classes",
+}
+
+
+def percent(figure: Estimate | float | None) -> str:
+    if figure is None:
+        return "–"
+    if isinstance(figure, Estimate):
+        return f"{figure.value:.1%} ({100 * figure.low:.0f} to {100 * figure.high:.0f})"
+    return f"{figure:.1%}"
+
+
+def verdict(evaluation: Evaluation) -> list[str]:
+    """Return the verdict in one sentence, then its grounds."""
+    results = evaluation.results()
+    accuracies = ", ".join(f"{role} {_accuracy(result)}" for role, result in results.items())
+    constant = evaluation.constant.accuracy
+    return [
+        _headline(evaluation),
+        *(result.audit.sentence(f"The {role} model") for role, result in results.items()),
+        f"Accuracy on {len(evaluation.rows)} test images: {accuracies}, "
+        f"{constant_name(evaluation).lower()} {percent(constant and constant.value)}.",
+    ]
+
+
+def constant_name(evaluation: Evaluation) -> str:
+    multilabel = evaluation.source.dataset.multilabel
+    return "Always “present”" if multilabel else "Always the commonest class"
+
+
+def audit_lines(audit: Audit) -> list[str]:
+    figures = [f"  {text}: {percent(getattr(audit, key))}" for key, text in INTERVENTIONS.items()]
+    heading = f"Accuracy on {audit.images} images, balanced over classes, with 95% intervals:"
+    return [audit.sentence("The model"), *([heading, *figures] if audit.images else [])]
+
+
+def data_notes(evaluation: Evaluation) -> list[str]:
+    """Return what a reader must know about the masks, the classes and the thresholds."""
+    dataset, settings = evaluation.source.dataset, evaluation.settings
+    notes = evaluation.source.evidence.summary.sentences()
+    counts = dataset.targets[selection.training_rows(dataset, settings)].sum(0)
+    if counts.max() >= IMBALANCE * counts.min():
+        rarest, commonest = (dataset.classes[index] for index in (counts.argmin(), counts.argmax()))
+        remedy = (
+            "Training drew every class equally often"
+            if settings.train.balance
+            else "Training did not make up for it"
+        )
+        notes.append(
+            f"The classes are uneven: {counts.max()} training images of {commonest}, "
+            f"{counts.min()} of {rarest}. {remedy}; read each class's recall, not just accuracy."
+        )
+    cases = dataset.targets[selection.split_rows(dataset, "val")].sum(0)
+    for name, threshold in evaluation.guided.model.spec.thresholds.items():
+        count = int(cases[dataset.classes.index(name)])
+        short = settings.train.recall is not None and count / (count + 1) < settings.train.recall
+        notes.append(
+            f"For a recall of {percent(settings.train.recall)}, the model answers {name} from a "
+            f"probability of {threshold:.3g}, set on {count} validation cases"
+            + (", which are too few to promise that recall." if short else ".")
+        )
+    return notes
+
+
+def mask_basis(evaluation: Evaluation) -> str:
+    """Say which masks the in-mask share and the audit rest on."""
+    source, rows = evaluation.source, evaluation.rows
+    drawn = int(np.sum(source.evidence.drawn[rows]))
+    estimated = int(np.sum(source.located[rows])) - drawn
+    if estimated > 0:
+        return (
+            f"They rest on estimated masks for {estimated} test images and drawn ones for {drawn}."
+        )
+    return f"They rest on the drawn masks of {drawn} test images."
+
+
+def _headline(evaluation: Evaluation) -> str:
+    plain, guided = evaluation.baseline.audit.uses_shortcut, evaluation.guided.audit.uses_shortcut
+    says = {True: "uses a shortcut", False: "shows no shortcut", None: "cannot be judged"}
+    if len(evaluation.results()) == 1:
+        return f"The model was trained without guidance, and {says[plain]}."
+    if plain == guided:
+        return {
+            True: "Both models use a shortcut: guidance did not remove it.",
+            False: "Neither model shows a shortcut.",
+            None: "The evidence is too thin to tell whether either model uses a shortcut.",
+        }[plain]
+    if plain and guided is False:
+        return "The plain model uses a shortcut, and the guided model does not."
+    return f"The guided model {says[guided]}; the plain model {says[plain]}."
+
+
+def _accuracy(result: Result) -> str:
+    return percent(result.scores.accuracy and result.scores.accuracy.value)

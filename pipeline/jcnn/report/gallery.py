@@ -1,0 +1,100 @@
+"""Test images with each model's heatmap, and images whose answer flips with the background."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from PIL import Image
+from skimage.segmentation import find_boundaries
+from torch import Tensor
+
+from jcnn.data.selection import strata
+from jcnn.device import Device, to_pixels
+from jcnn.evaluation.evaluate import Evaluation, Result
+from jcnn.explain.gradcam import grad_cam
+from jcnn.models.classifier import Classifier
+
+SHOWN = 6
+SIDE = 256
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: Image.Image
+    caption: str
+    right: bool | None = None
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    pictures: list[Picture]
+
+
+def heatmap_cards(evaluation: Evaluation, *, right: bool) -> list[Card]:
+    """Return cards for images that the guided model answered rightly, or wrongly."""
+    source, results = evaluation.source, evaluation.results()
+    places = np.flatnonzero((evaluation.guided.scores.right == 1) == right)
+    # Take the classes in turn, each starting with images that the plain model got wrong.
+    places = places[np.argsort(evaluation.baseline.scores.right[places], kind="stable")]
+    kinds = strata(source.dataset.targets)[evaluation.rows[places]]
+    turn = np.zeros(len(places), int)
+    for kind in np.unique(kinds):
+        turn[kinds == kind] = np.arange(np.sum(kinds == kind))
+    cards = []
+    for place in places[np.argsort(turn, kind="stable")][:SHOWN]:
+        row = evaluation.rows[place]
+        scenes = source.scenes(np.array([row]))
+        image, mask = scenes.images[0], scenes.any_evidence()[0, 0]
+        truth = evaluation.guided.model.spec.name(source.dataset.targets[row])
+        pictures = [Picture(draw(image, mask), f"truth: {truth}")]
+        for role, result in results.items():
+            heat = _heat(result.model, scenes.images, result.answers[place], source.device)
+            caption = f"{role}: {result.model.spec.name(result.answers[place])}"
+            pictures.append(
+                Picture(draw(image, mask, heat), caption, bool(result.scores.right[place] == 1))
+            )
+        cards.append(Card(source.dataset.manifest["image"][row], pictures))
+    return cards
+
+
+def flip_cards(evaluation: Evaluation, result: Result) -> list[Card]:
+    dataset, name = evaluation.source.dataset, result.model.spec.name
+    return [
+        Card(
+            dataset.manifest["image"][flip.row],
+            [
+                Picture(draw(flip.original), f"truth: {name(dataset.targets[flip.row])}"),
+                Picture(draw(flip.swapped), f"answer: {name(flip.answer)}", right=False),
+            ],
+        )
+        for flip in result.audit.flips
+    ]
+
+
+def draw(image: Tensor, mask: Tensor | None = None, heat: Tensor | None = None) -> Image.Image:
+    """Draw an image (3, H, W) with a mask's outline and a heatmap in [0, 1] of any size."""
+    picture = Image.fromarray(to_pixels(image[None])[0])
+    scale = SIDE / (picture.width * picture.height) ** 0.5
+    size = round(picture.width * scale), round(picture.height * scale)
+
+    def resized(plane: Tensor) -> np.ndarray:
+        layer = Image.fromarray(plane.float().cpu().numpy())
+        return np.asarray(layer.resize(size, Image.Resampling.BILINEAR))
+
+    pixels = np.array(picture.resize(size, Image.Resampling.BICUBIC), dtype=float)
+    if heat is not None:
+        glow = 255 * colormaps["inferno"](resized(heat))[..., :3]
+        pixels = 0.4 * pixels.mean(2, keepdims=True) + 0.6 * glow
+    if mask is not None:
+        pixels[find_boundaries(resized(mask) > 0.5)] = (0, 230, 255)
+    return Image.fromarray(pixels.astype(np.uint8))
+
+
+def _heat(model: Classifier, images: Tensor, answer: np.ndarray, device: Device) -> Tensor:
+    with device.autocast():
+        with torch.no_grad():
+            features = model.backbone(images)[-1]
+        output = model.head(features)
+    return grad_cam(output, device.upload(answer[None])).detach()[0, 0]

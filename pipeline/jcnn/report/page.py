@@ -1,0 +1,49 @@
+"""report.html: one file, with its pictures inside and no script."""
+
+import base64
+import io
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from jcnn.evaluation.evaluate import Evaluation
+from jcnn.report import findings, gallery, plots
+
+
+def render(evaluation: Evaluation, warnings: list[dict[str, Any]]) -> str:
+    """Return the page. `warnings` are those of the validate stage."""
+    dataset, results = evaluation.source.dataset, evaluation.results()
+    environment = Environment(
+        loader=PackageLoader("jcnn.report"), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters |= {"percent": findings.percent, "data_uri": _data_uri}
+    return environment.get_template("report.html").render(
+        verdict=findings.verdict(evaluation),
+        results=results,
+        constant=evaluation.constant,
+        constant_name=findings.constant_name(evaluation),
+        interventions=findings.INTERVENTIONS,
+        mask_basis=findings.mask_basis(evaluation),
+        notes=findings.data_notes(evaluation),
+        flips={role: gallery.flip_cards(evaluation, result) for role, result in results.items()},
+        right=gallery.heatmap_cards(evaluation, right=True),
+        wrong=gallery.heatmap_cards(evaluation, right=False),
+        curves=plots.training_curves(results),
+        dataset=dataset,
+        splits=dataset.manifest["split"].value_counts().to_dict(),
+        cases=dataset.targets[evaluation.rows].sum(0).tolist(),
+        warnings=warnings,
+        settings={
+            key: value
+            for key, value in evaluation.settings.flat().items()
+            if not key.startswith("tracking.")
+        },
+    )
+
+
+def _data_uri(picture: Image.Image | bytes) -> str:
+    if isinstance(picture, bytes):
+        return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"

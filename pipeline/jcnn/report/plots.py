@@ -1,0 +1,53 @@
+"""Training curves for the report, and the tables behind `dvc plots`."""
+
+import io
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from jcnn import files
+from jcnn.evaluation.evaluate import Evaluation, Result
+from jcnn.report.spreadsheet import write_csv
+
+COLOURS = {"guided": "#0b7285", "plain": "#c2571a"}
+CURVES = {
+    "class_loss": "Cross-entropy in training",
+    "mask_loss": "Guidance loss in training",
+    "val_accuracy": "Validation accuracy, balanced",
+}
+
+
+def write_dvc_plots(evaluation: Evaluation, folder: Path) -> None:
+    targets = evaluation.source.dataset.targets[evaluation.rows]
+    with files.atomic(folder) as draft:
+        for role, result in (("guided", evaluation.guided), ("plain", evaluation.baseline)):
+            name = result.model.spec.name
+            answers = {"truth": list(map(name, targets)), "answer": list(map(name, result.answers))}
+            write_csv(pd.DataFrame(answers), draft / role / "answers.csv")
+            write_csv(_history(result), draft / role / "curves.csv")
+
+
+def training_curves(results: dict[str, Result]) -> bytes:
+    """Return a PNG. A ring marks the checkpoint that was kept."""
+    curves = {key: title for key, title in CURVES.items() if key != "mask_loss" or len(results) > 1}
+    figure = Figure(figsize=(3.6 * len(curves), 2.6), dpi=150)
+    figure.subplots_adjust(left=0.06, right=0.99, bottom=0.18, top=0.88)
+    for axes, (key, title) in zip(figure.subplots(1, len(curves)), curves.items(), strict=True):
+        for role, result in results.items():
+            if key == "mask_loss" and role == "plain":
+                continue
+            line, colour = _history(result).set_index("step")[key], COLOURS[role]
+            axes.plot(line, ".-", color=colour, label=role)
+            chosen = line.loc[[result.model.spec.chosen_step]]
+            axes.plot(chosen, "o", color=colour, markersize=9, fillstyle="none")
+        axes.set_title(title, fontsize=10, loc="left")
+        axes.set_xlabel("Step")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].legend(frameon=False)
+    figure.savefig(png := io.BytesIO(), format="png", metadata={"Software": None})
+    return png.getvalue()
+
+
+def _history(result: Result) -> pd.DataFrame:
+    return pd.DataFrame([check.model_dump() for check in result.model.spec.history])

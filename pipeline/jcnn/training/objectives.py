@@ -1,0 +1,54 @@
+"""What each `method` minimises."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from jcnn.config import Method
+from jcnn.data.batches import Batch
+from jcnn.explain.gradcam import grad_cam
+from jcnn.models import losses
+from jcnn.models.classifier import Classifier
+from jcnn.models.heads import Output
+from jcnn.training.loop import Objective
+
+GAIN_SHARPNESS, GAIN_THRESHOLD, GAIN_MASK_WEIGHT = 10, 0.5, 10
+
+
+def create_objective(model: Classifier, method: Method, alpha: float) -> Objective:
+    """Return cross-entropy + α × the method's guidance. Both are reported, without α."""
+
+    def objective(batch: Batch) -> tuple[Tensor, Tensor]:
+        output = model(batch.images)
+        fit = losses.class_loss(output.logits, batch.targets, multilabel=model.spec.multilabel)
+        match method:
+            case "jcnn-c" | "jcnn-f":
+                guidance = model.mask_loss(output.maps, batch.allowed, batch.targets)
+            case "gain":
+                guidance = gain_loss(model, output, batch)
+            case "cnn":
+                guidance = torch.zeros_like(fit)
+        return fit + alpha * guidance, torch.stack([fit, guidance])
+
+    return objective
+
+
+def gain_loss(model: Classifier, output: Output, batch: Batch) -> Tensor:
+    """Return L_am + 10·L_e of GAIN (Li et al. 2018), on one true class of each image.
+
+    L_am is the class's probability once its Grad-CAM region is erased; L_e is the squared
+    distance from that map to the mask, on the samples that have one.
+    """
+    lots = torch.rand_like(output.logits) + batch.targets
+    chosen = batch.targets & (lots == lots.amax(1, keepdim=True))
+    heat = grad_cam(output, chosen)
+
+    enlarged = functional.interpolate(heat, batch.images.shape[2:], mode="bilinear")
+    attended = torch.sigmoid(GAIN_SHARPNESS * (enlarged - GAIN_THRESHOLD))
+    remaining = model.probabilities(model(batch.images * (1 - attended)).logits)
+    # A class without evidence has nothing to erase, and must stay likely.
+    mining = losses.mean_where(remaining, chosen & losses.is_drawn(heat))
+
+    masks = losses.fit_masks(batch.allowed, heat)
+    distance = ((heat - masks) ** 2).mean((2, 3))
+    return mining + GAIN_MASK_WEIGHT * losses.mean_where(distance, chosen & losses.is_drawn(masks))

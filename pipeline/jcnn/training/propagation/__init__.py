@@ -1,0 +1,1 @@
+"""From a few drawn masks to an estimate for every image."""

@@ -1,0 +1,76 @@
+"""Find context that tells the class by itself, so that a swap's margin never keeps it.
+
+A network that sees only a small patch and its place is trained to name the image's class from
+patches outside the evidence. Anatomy rarely lets it be sure. A scanner's mark, a frame or a tint
+does.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from jcnn.data import swap
+from jcnn.data.batches import Batch, Batches, Source, chunks
+from jcnn.data.selection import strata
+from jcnn.device import images_a_batch
+from jcnn.models import losses
+from jcnn.training.loop import Schedule, Trainer
+
+STEPS = 300
+SURE = 0.95
+WIDTH = 48
+
+
+class PatchClassifier(nn.Module):
+    """Gives class logits for every 8 pixels, each from a window of 14."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.look = nn.Sequential(
+            nn.Conv2d(3, 24, 6, stride=4, padding=1),
+            nn.BatchNorm2d(24),
+            nn.ReLU(),
+            nn.Conv2d(24, WIDTH, 3, stride=2, padding=1),
+            nn.BatchNorm2d(WIDTH),
+        )
+        self.locate = nn.Conv2d(2, WIDTH, 1)
+        self.head = nn.Sequential(
+            nn.ReLU(), nn.Conv2d(WIDTH, WIDTH, 1), nn.ReLU(), nn.Conv2d(WIDTH, classes, 1)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.look(images)
+        axes = [torch.linspace(-2, 2, count, device=images.device) for count in features.shape[2:]]
+        places = torch.stack(torch.meshgrid(*axes, indexing="ij"))[None]
+        return self.head(features + self.locate(places)).float()
+
+
+def mark_giveaways(source: Source, training_rows: np.ndarray, seed: int) -> None:
+    """Learn from the training rows, and mark every row of `source.evidence`."""
+    dataset = source.dataset
+    kinds = torch.from_numpy(np.unique(dataset.targets, axis=0)).to(source.device.torch)
+    if len(np.unique(strata(dataset.targets)[training_rows])) < 2:
+        return
+    network = PatchClassifier(len(kinds))
+
+    def objective(batch: Batch) -> tuple[Tensor, Tensor]:
+        logits = network(batch.images)
+        kind = (batch.targets[:, None] == kinds).all(2)[..., None, None]
+        errors = -(logits.log_softmax(1) * kind).sum(1, keepdim=True)
+        touched = losses.fit_masks(batch.masks, logits).amax(1, keepdim=True)
+        loss = losses.mean_where(errors, functional.max_pool2d(touched, 3, 1, 1) == 0)
+        return loss, loss[None]
+
+    batches = Batches(source=source, rows=training_rows, seed=seed)
+    stream = batches.shuffled(max(8, images_a_batch(dataset.size)), balance=True)
+    trainer = Trainer(network, objective, Schedule(steps=STEPS, learning_rate=1e-2), source.device)
+    trainer.finish(stream, "Looking for giveaways")
+
+    for rows in chunks(np.arange(len(dataset.manifest)), dataset.size):
+        scenes = source.scenes(rows)
+        with torch.no_grad(), source.device.autocast():
+            sure = network(scenes.images).softmax(1).amax(1, keepdim=True) > SURE
+        grown = functional.max_pool2d(sure.float(), 3, 1, 1)
+        marks = functional.interpolate(grown, dataset.size, mode="bilinear") > 0.5
+        source.evidence.set_giveaways(rows, (marks & ~swap.erased_region(scenes)).cpu().numpy())

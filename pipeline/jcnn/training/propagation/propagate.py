@@ -1,0 +1,156 @@
+"""Give every image a mask, learning from the training split's drawn ones alone."""
+
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from jcnn.config import Settings
+from jcnn.data import selection, swap
+from jcnn.data.batches import Source, chunks
+from jcnn.data.dataset import Dataset
+from jcnn.data.evidence import Evidence, Quality, is_small
+from jcnn.device import choose_device
+from jcnn.models.backbones import SMALL, architecture_of
+from jcnn.progress import track
+from jcnn.training.propagation.giveaways import mark_giveaways
+from jcnn.training.propagation.probe import DINO, Probe
+from jcnn.training.propagation.segmenter import Segmenter
+from jcnn.training.recipe import FOR_SPOTS
+
+PARTS = 5  # One part of the drawn masks at a time is left out to measure the estimates.
+
+
+class Estimator(Protocol):
+    name: str
+    folds: int  # How many of the parts it can afford to leave out in turn.
+
+    def fit(self, rows: np.ndarray) -> None: ...
+
+    def predict(self, rows: np.ndarray) -> Tensor:
+        """Return the probability of evidence, (rows, K, h, w), at any resolution."""
+
+
+def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
+    """Return the drawn masks that the settings allow, with estimates for all other images."""
+    torch.manual_seed(settings.seed)
+    training = selection.training_rows(dataset, settings)
+    teachers = selection.mask_rows(dataset, settings)
+    evidence = _drawn_evidence(dataset, teachers)
+    if not len(teachers):
+        return evidence
+
+    summary, small = evidence.summary, is_small(dataset.evidence_span)
+    drawn_classes = dataset.targets[teachers].any(0)
+    if dataset.multilabel:
+        drawn_classes = evidence.located()[teachers].any(0)
+    undrawn = [
+        name
+        for name, drawn in zip(dataset.classes, drawn_classes, strict=True)
+        if not drawn and name not in summary.no_evidence
+    ]
+    may_infer = settings.data.no_evidence == "auto" and not dataset.multilabel
+    if may_infer and small and len(undrawn) == 1 and not summary.no_evidence:
+        # Spots are drawn for every class but one: that one is "healthy" or "ok". Asking the
+        # estimator would be unsafe, as it may take a mark that only this class has for a spot.
+        summary.no_evidence, undrawn = undrawn, []
+
+    device = choose_device(settings.train.device)
+    source = Source(dataset, evidence, device)
+    estimator = _choose_estimator(settings, source, cache, training[source.clear[training]])
+    teachers = np.random.default_rng(settings.seed).permutation(teachers)
+    summary.estimator, summary.quality = estimator.name, _measure(estimator, source, teachers)
+    estimator.fit(teachers)
+    found = _estimate(estimator, source)
+
+    for name in undrawn:
+        rows = np.flatnonzero(dataset.targets[:, dataset.classes.index(name)] & ~evidence.drawn)
+        if may_infer and found[np.intersect1d(rows, training)].mean() < 0.5:
+            summary.no_evidence.append(name)
+            evidence.bits[rows], evidence.confidence[rows] = 0, 1
+        else:
+            summary.undrawn_classes.append(name)
+    if small:
+        mark_giveaways(Source(dataset, evidence, device), training, settings.seed)
+    return evidence
+
+
+def _drawn_evidence(dataset: Dataset, teachers: np.ndarray) -> Evidence:
+    """Held-out images keep their drawn masks too, for evaluation; nothing learns from those."""
+    channels = len(dataset.classes) if dataset.multilabel else 1
+    evidence = Evidence.empty(len(dataset.manifest), channels, dataset.size)
+    evidence.drawn = (
+        selection.has_drawn_mask(dataset) & (dataset.manifest["split"] != "train").values
+    )
+    evidence.drawn[teachers] = True
+    for rows in chunks(np.flatnonzero(evidence.drawn), dataset.size):
+        evidence.set_masks(rows, dataset.masks(rows))
+    evidence.summary.drawn = len(teachers)
+    evidence.summary.no_evidence = list(dataset.no_evidence)
+    return evidence
+
+
+def _choose_estimator(
+    settings: Settings, source: Source, cache: Path, clear_rows: np.ndarray
+) -> Estimator:
+    model, small = settings.model, is_small(source.dataset.evidence_span)
+    if model.mask_backbone != "auto":
+        backbone = model.mask_backbone
+    elif Path(model.backbone).expanduser().is_dir():  # Who brings a folder may be offline.
+        backbone = model.backbone
+    elif not model.pretrained:
+        backbone = SMALL
+    else:
+        backbone = FOR_SPOTS.backbone if small else DINO
+    if not small and architecture_of(backbone).startswith("vit"):
+        return Probe(source, backbone, cache)
+    return Segmenter(source, backbone, settings, clear_rows)
+
+
+def _measure(estimator: Estimator, source: Source, teachers: np.ndarray) -> Quality | None:
+    if len(teachers) < 3:
+        return None
+    overlaps, covered = [], []
+    for left_out in np.array_split(teachers, min(PARTS, len(teachers)))[: estimator.folds]:
+        estimator.fit(teachers[~np.isin(teachers, left_out)])
+        for rows in chunks(left_out, source.dataset.size):
+            guess = _to_masks(estimator.predict(rows), source, rows).any(1, keepdim=True)
+            truth = torch.from_numpy(source.evidence.masks(rows)[:, :-1]).any(1, keepdim=True)
+            overlaps.append(_area(guess & truth) / _area(guess | truth))
+            covered.append(
+                _area(truth & (swap.distance_to(guess) < swap.ERASE_MARGIN)) / _area(truth)
+            )
+    iou, found = torch.cat(overlaps), torch.cat(covered) > 0.5
+    return Quality(masks=len(iou), iou=float(iou.mean()), found=float(found.float().mean()))
+
+
+def _estimate(estimator: Estimator, source: Source) -> np.ndarray:
+    """Fill in the masks that are not drawn, and return in which rows evidence was really seen."""
+    evidence = source.evidence
+    found = evidence.drawn.copy()
+    batches = chunks(np.flatnonzero(~evidence.drawn & ~source.clear), source.dataset.size)
+    for rows in track(batches, "Estimating masks", len(batches)):
+        probabilities = estimator.predict(rows)
+        evidence.set_masks(rows, _to_masks(probabilities, source, rows).numpy())
+        # Sure means that the probability lies near 1 or near 0, wherever there is any.
+        sharpness = _area(probabilities**2) / _area(probabilities).clamp(min=1e-6)
+        evidence.confidence[rows] = sharpness.numpy()
+        found[rows] = (probabilities.amax((1, 2, 3)) > 0.5).numpy()
+    return found
+
+
+def _to_masks(probabilities: Tensor, source: Source, rows: np.ndarray) -> Tensor:
+    """The label says that the evidence is there, so a faint peak is kept as the best guess."""
+    dataset = source.dataset
+    probabilities = functional.interpolate(probabilities, dataset.size, mode="bilinear")
+    masks = probabilities > probabilities.amax((2, 3), keepdim=True) / 2
+    if dataset.multilabel:
+        masks &= torch.from_numpy(dataset.targets[rows])[..., None, None]
+    return masks
+
+
+def _area(masks: Tensor) -> Tensor:
+    return masks.sum((1, 2, 3))

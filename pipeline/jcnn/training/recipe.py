@@ -1,0 +1,98 @@
+"""Turns every `auto` setting into a number, from the settings and the data alone.
+
+The guided model and its plain twin share one recipe, so it never looks at estimated masks.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from jcnn.config import Settings
+from jcnn.data.augment import Augmentation
+from jcnn.data.dataset import Dataset
+from jcnn.data.evidence import is_small
+from jcnn.models.backbones import SMALL
+from jcnn.models.heads import Pooling
+from jcnn.models.paper import PRESETS
+from jcnn.training.loop import Schedule
+
+TINY_SPAN = 0.07  # Below this, a mean over the image would drown the evidence.
+TILE = 160
+FEWEST_EPOCHS, MOST_EPOCHS = 3, 60
+
+GENTLE = Augmentation(degrees=15, zoom=0.15, shift=0.06, light=0.25)
+PAPER = Augmentation(degrees=45, zoom=0.3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    backbone: str
+    learning_rate: float
+    samples: int  # How many images, or tiles, training sees in all.
+    batch_size: int = 32
+    head_boost: float = 1.0
+    frozen_share: float = 0.0
+    frozen_norms: bool = False
+    augmentation: Augmentation = GENTLE
+    pooling: Pooling = "mean"
+    tile: int | None = None
+
+    def schedule(self) -> Schedule:
+        return Schedule(
+            steps=math.ceil(self.samples / self.batch_size),
+            learning_rate=self.learning_rate,
+            head_boost=self.head_boost,
+            style="paper" if self.backbone in PRESETS else "one-cycle",
+        )
+
+
+FROM_SCRATCH = Recipe(backbone=SMALL, learning_rate=6e-3, samples=24_000)
+# ImageNet's features already describe objects, and a light touch keeps them. Lesions and defects
+# are new to it: they need more steps, which a smaller network can afford.
+FOR_OBJECTS = Recipe(
+    backbone="resnet50.a1_in1k",
+    learning_rate=2e-4,
+    head_boost=10,
+    samples=3_200,
+    frozen_share=0.45,
+    frozen_norms=True,
+)
+FOR_SPOTS = Recipe(
+    backbone="resnet18.a1_in1k", learning_rate=2e-3, samples=32_000, frozen_share=0.25
+)
+
+
+def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
+    """Return the recipe for training on this many images."""
+    name, train, span = settings.model.backbone, settings.train, dataset.evidence_span
+    if name in PRESETS:
+        preset = PRESETS[name]
+        recipe = Recipe(
+            backbone=name,
+            learning_rate=preset.learning_rate,
+            samples=preset.epochs * images,
+            batch_size=preset.batch_size,
+            augmentation=PAPER,
+        )
+    else:
+        recipe = FOR_SPOTS if is_small(span) else FOR_OBJECTS
+        if name == SMALL or not settings.model.pretrained:
+            recipe = FROM_SCRATCH
+        if span is not None and span < TINY_SPAN:
+            recipe = replace(recipe, pooling="max", tile=tile_for(dataset), samples=12_000)
+        samples = min(max(recipe.samples, FEWEST_EPOCHS * images), MOST_EPOCHS * images)
+        recipe = replace(recipe, samples=samples)
+    chosen = {
+        "backbone": name,
+        "learning_rate": train.learning_rate,
+        "batch_size": train.batch_size,
+        "samples": train.epochs if train.epochs == "auto" else train.epochs * images,
+        "augmentation": replace(recipe.augmentation, mirror=train.mirror),
+    }
+    given = {key: value for key, value in chosen.items() if value != "auto"}
+    return replace(recipe, **given)  # type: ignore[arg-type]
+
+
+def tile_for(dataset: Dataset) -> int | None:
+    """Return a tile's side where the canvas is so large that tiles save most of the work."""
+    height, width = dataset.size
+    return min(TILE, height, width) if height * width >= 3 * TILE**2 else None
