@@ -12,6 +12,7 @@ from jcnn.errors import DataError, suggest
 VOIDS = {255, 65535, -1, COLOUR + 0xE0E0C0}  # The last is the colour of VOC's outlines.
 HIGHEST_ID_BESIDE_VOID = 99  # Above this, as in 0/128/255, the values may be a matting trimap.
 NOT_EVIDENCE = {"ignore", "background", "void", "unlabeled", "unlabelled"}
+LEAST_BACKGROUND = 0.5  # Of the edge of a map with several labels.
 VALUES_SHOWN = 20
 
 
@@ -81,10 +82,13 @@ def _in_doubt(maps: Sequence[Summary], found: set[int]) -> bool:
                 return True
     if all(m.palette and 0 in m.values for m in maps) and 255 in found:
         return False  # VOC's convention.
-    # A background reaches the edges. If 0 does not, it is a class or the masks are inverted.
-    varied = [m for m in maps if len(m.values) > 1]
-    least_edge = 0.5 if any(len(set(m.values) - _void(m)) > 2 for m in maps) else 0.05
-    return bool(varied) and fmean(m.zero_edge for m in varied) < least_edge
+    # Where 0 is scarce or keeps from the edges, it is a class or the masks are inverted.
+    if not (varied := [m for m in maps if len(m.values) > 1]):
+        return False
+    share, edge = fmean(m.zero_share for m in varied), fmean(m.zero_edge for m in varied)
+    if any(len(set(m.values) - _void(m)) > 2 for m in maps):
+        return edge < LEAST_BACKGROUND or share < LEAST_BACKGROUND / 2
+    return edge < LEAST_BACKGROUND / 10
 
 
 def _value(entry: str) -> int | None:

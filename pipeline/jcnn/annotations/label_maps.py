@@ -22,12 +22,13 @@ class Summary:
 
     Attributes:
         shape: Slices, rows and columns.
-        zero_edge: The share of the outermost pixels that are 0.
+        zero_share, zero_edge: The share that is 0, of all pixels and of the outermost ones.
         affine: Where a medical volume lies in the patient.
     """
 
     shape: list[int]
     values: list[int]
+    zero_share: float
     zero_edge: float
     palette: bool
     affine: list[list[float]] | None
@@ -44,7 +45,8 @@ def summarise(path: Path) -> Summary:
     if len(found) > MOST_VALUES:
         raise DataError("it has too many values to be a mask")
     edges = np.concatenate([values[:, [0, -1]].ravel(), values[:, :, [0, -1]].ravel()])
-    return Summary(list(values.shape), found.tolist(), float((edges == 0).mean()), palette, affine)
+    share, edge = (1 - np.count_nonzero(part) / part.size for part in (values, edges))
+    return Summary(list(values.shape), found.tolist(), share, edge, palette, affine)
 
 
 def spell(value: int) -> str:

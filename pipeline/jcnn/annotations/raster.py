@@ -50,12 +50,12 @@ def _stamp(shape: Shape, scale: np.ndarray, size: Size) -> tuple[int, int, np.nd
     extent = np.array(size[::-1])
     if isinstance(shape, Patch):
         patch = Image.fromarray(shape.decode(*shape.encoded))
-        width, height = np.maximum(1, _round(patch.size * scale)).tolist()
+        width, height = np.maximum(1, _round(scale * patch.size)).tolist()
         limits.check_pixels(height, width)
-        left, top = _round((shape.left, shape.top) * scale).tolist()
+        left, top = _round(scale * (shape.left, shape.top)).tolist()
         return left, top, np.asarray(patch.resize((width, height))), False
 
-    points = shape.points * scale
+    points = scale * shape.points
     if not (np.abs(points) <= limits.COORDINATE).all():
         raise DataError(f"a coordinate is not a number within ±{limits.COORDINATE:,}")
     low, high = points.min(axis=0), points.max(axis=0)

@@ -55,7 +55,7 @@ def place(
     """
     turn, start = locate(mask.shape, affine, shape, target)
     order = np.abs(turn).argmax(axis=0)
-    flipped = tuple(np.flatnonzero(turn.sum(axis=0) < 0))
+    flipped = tuple(np.flatnonzero(turn.sum(axis=0) < 0).tolist())
     mask = np.flip(mask.transpose(order), flipped)
     placed = np.zeros(shape, mask.dtype)
     rows, columns = (slice(s, s + n) for s, n in zip(start[1:], mask.shape[1:], strict=True))

@@ -16,29 +16,39 @@ from jcnn.data.threads import in_threads
 from jcnn.errors import DataError
 
 T = TypeVar("T")
-SHARD_BYTES = 32 * 2**20
+SHARD_BYTES = 16 * 2**20
 SHARD_ARRAYS = 4096
+_Place = tuple[Path, int, tuple[int, ...], str]  # Shard, offset, shape, type.
+_DTYPES = {"BOOL": "?"} | {
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "UIF" for size in (1, 2, 4, 8)
+}
 
 
 class ArrayCache:
-    """A folder of memory-mapped safetensors files that several processes can share.
+    """A folder of safetensors files that several processes can share.
 
     A shard appears whole, under a name of its own, and never changes, so no lock is needed.
-    A key must stand for its array's content: an array is never replaced.
+    A key must stand for its array's content: an array is never replaced. Arrays are read one by
+    one, so neither memory nor open files grow with the cache.
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._shard_of: dict[str, Any] = {}
-        for path in sorted(folder.glob("*.safetensors")):
+        self.folder = folder.absolute()
+        self._places: dict[str, _Place] = {}
+        for path in sorted(self.folder.glob("*.safetensors")):
             with suppress(SafetensorError):  # What a damaged shard held is computed again.
-                self._open(path)
+                self._index(path)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._shard_of
+        return key in self._places
 
     def __getitem__(self, key: str) -> np.ndarray:
-        return self._shard_of[key].get_tensor(key)
+        path, offset, shape, dtype = self._places[key]
+        array = np.empty(shape, dtype)
+        with path.open("rb", buffering=0) as shard:
+            shard.seek(offset)
+            shard.readinto(array.data)
+        return array
 
     def add(self, items: Iterable[tuple[str, np.ndarray]]) -> None:
         """Store the arrays, holding no more than one shard of them in memory."""
@@ -58,11 +68,15 @@ class ArrayCache:
         path = self.folder / f"{uuid.uuid4().hex}.safetensors"
         with files.atomic(path) as draft:
             save_file(arrays, draft)
-        self._open(path)
+        self._index(path)
 
-    def _open(self, path: Path) -> None:
-        shard = safe_open(path, framework="numpy")
-        self._shard_of.update(dict.fromkeys(shard.keys(), shard))
+    def _index(self, path: Path) -> None:
+        with safe_open(path, framework="numpy"), path.open("rb") as shard:  # The first checks it.
+            header = json.loads(shard.read(int.from_bytes(shard.read(8), "little")))
+            start = shard.tell()
+        for key, entry in header.items():
+            offset = start + entry["data_offsets"][0]
+            self._places[key] = path, offset, tuple(entry["shape"]), _DTYPES[entry["dtype"]]
 
 
 class Memo:

@@ -2,12 +2,24 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from jcnn.annotations.names import plain
 from jcnn.config import Settings
-from jcnn.data import canvas, inventory, labels, manifest, masks, packing, samples, splits
-from jcnn.data.cache import Memo
+from jcnn.data import (
+    canvas,
+    copies,
+    groups,
+    inventory,
+    labels,
+    manifest,
+    masks,
+    packing,
+    samples,
+    splits,
+)
+from jcnn.data.cache import ArrayCache, Memo
 from jcnn.data.canvas import Size
 from jcnn.data.problems import Cause, Problem, describe
 from jcnn.data.samples import Sample, kept
@@ -22,36 +34,56 @@ def convert(settings: Settings, out: Path, cache: Path, splits_record: Path) -> 
     """
     data = settings.data
     memo = Memo(packing.versioned(cache) / "facts")
-    found = Survey(inventory.take(data, cache), data.foreground, memo)
-    problems = found.problems
-    everything = samples.from_survey(found)
-    masks.draw(everything, found, memo)
-    multilabel = labels.assign(everything, found, data.labels)
-    for sample in everything:
-        if sample.labels is None:
-            sample.left_out = Cause.NO_LABEL
-    no_evidence = _no_evidence(kept(everything), settings, multilabel)
+    survey = Survey(inventory.take(data, cache), data.foreground, memo)
+    everything, multilabel = _describe(survey, settings, memo)
+    problems = survey.problems
+    withheld_groups = groups.withhold_ids(everything)
+    no_evidence = _no_evidence(kept(everything), settings)
+    problems += _leave_out_empty_slices(kept(everything), no_evidence)
 
     # The splits need the pixels, and the canvas needs the splits. This guess nearly always holds.
     size = _choose_size(settings, kept(everything))
-    _pack(kept(everything), size, cache, problems)
+    pixels = _pack(kept(everything), size, cache, problems)
+    copies.mark(kept(everything), pixels, size)
+    problems += copies.check_labels(kept(everything))
     _require(kept(everything), problems)
+
     splits.number_units(kept(everything))
     with splits.open_record(splits_record, cache / "splits.lock") as record:
         splits.assign(kept(everything), record, data.val_share, data.test_share)
-        record.append(kept(everything))
-    size = _choose_size(settings, kept(everything))
-    _pack(kept(everything), size, cache, problems)
+        problems += copies.check_splits(kept(everything))
+        # Splits drawn from data that must first be corrected would bind the corrected data too.
+        faulty = withheld_groups or any(problem.cause.stops for problem in problems)
+        if not faulty and splits.are_sound(kept(everything)):
+            record.append(kept(everything))
+    if (final := _choose_size(settings, kept(everything))) != size:
+        _pack(kept(everything), final, cache, problems)
 
     facts = manifest.Facts(
         images=data.images.as_posix(),
-        size=size,
+        size=final,
         classes=_classes(kept(everything)),
         multilabel=multilabel,
         no_evidence=no_evidence,
+        withheld_groups=withheld_groups,
         problems=problems,
     )
     manifest.write(out, everything, facts, memo)
+
+
+def preflight(settings: Settings) -> None:
+    """Raise what would stop `convert`, without decoding an image or writing a file."""
+    data, memo = settings.data, Memo(None)
+    taken = inventory.take_paths(data.images, data.annotations, data.labels, memory=None)
+    everything, _ = _describe(Survey(taken, data.foreground, memo), settings, memo)
+    _no_evidence(kept(everything), settings)
+
+
+def _describe(survey: Survey, settings: Settings, memo: Memo) -> tuple[list[Sample], bool]:
+    """Return the samples with their masks and labels, and whether they are multi-label."""
+    everything = samples.from_survey(survey)
+    masks.draw(everything, survey, memo)
+    return everything, labels.assign(everything, survey, settings.data.labels)
 
 
 def _require(usable: list[Sample], problems: list[Problem]) -> None:
@@ -63,7 +95,7 @@ def _classes(usable: list[Sample]) -> list[str]:
     return sorted({label for sample in usable for label in sample.labels or ()})
 
 
-def _no_evidence(usable: list[Sample], settings: Settings, multilabel: bool) -> list[str]:
+def _no_evidence(usable: list[Sample], settings: Settings) -> list[str]:
     classes = _classes(usable)
     if settings.data.no_evidence == "auto":
         drawn = defaultdict(list)
@@ -82,13 +114,23 @@ def _no_evidence(usable: list[Sample], settings: Settings, multilabel: bool) -> 
     return sorted({known[plain(name)] for name in settings.data.no_evidence})
 
 
+def _leave_out_empty_slices(usable: list[Sample], no_evidence: list[str]) -> Iterator[Problem]:
+    """A scan's label does not hold for the slices that its lesion does not reach."""
+    with_evidence = {sample.scan for sample in usable if sample.masks} - {None}
+    for sample in usable:
+        is_empty = sample.masks == {} and sample.scan in with_evidence
+        if is_empty and not set(sample.labels or ()) <= set(no_evidence):
+            sample.left_out = Cause.EMPTY_SLICE
+            yield Problem(Cause.EMPTY_SLICE, sample.name)
+
+
 def _choose_size(settings: Settings, usable: list[Sample]) -> Size:
     training = (s for s in usable if (s.split or s.given_split or "train") == "train")
     spans = [math.sqrt(sample.mask_share) for sample in training if sample.mask_share]
     return canvas.choose_size(settings, [sample.header.size for sample in usable], spans)
 
 
-def _pack(usable: list[Sample], size: Size, cache_dir: Path, problems: list[Problem]) -> None:
+def _pack(usable: list[Sample], size: Size, cache_dir: Path, problems: list[Problem]) -> ArrayCache:
     cache = packing.image_cache(cache_dir, size)
     missing = {s.file.hash: Path(s.file.path) for s in usable if s.key not in cache}
     faults = packing.pack(missing, size, cache)
@@ -96,3 +138,5 @@ def _pack(usable: list[Sample], size: Size, cache_dir: Path, problems: list[Prob
         if fault := faults.get(sample.file.hash):
             sample.left_out = Cause.UNREADABLE_IMAGE
             problems.append(Problem(Cause.UNREADABLE_IMAGE, sample.file.name, fault))
+    _require(kept(usable), problems)
+    return cache

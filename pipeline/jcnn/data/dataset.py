@@ -13,7 +13,7 @@ from jcnn.data import manifest, packing
 from jcnn.data.cache import ArrayCache
 from jcnn.errors import DataError
 
-Rows = Sequence[int] | np.ndarray | pd.Index
+Rows = Sequence[int] | np.ndarray
 
 
 class Dataset:

@@ -48,10 +48,9 @@ def inner_size(own: Sequence[int], size: Size) -> Size:
     return max(1, round(own[0] * scale)), max(1, round(own[1] * scale))
 
 
-def window(inner: Sequence[int], size: Size) -> tuple[slice, slice]:
-    """Return where on the canvas an image of the size `inner` lies."""
-    top, left = (size[0] - inner[0]) // 2, (size[1] - inner[1]) // 2
-    return np.s_[top : top + inner[0], left : left + inner[1]]
+def window(own: Sequence[int], size: Size) -> tuple[slice, slice]:
+    """Return where on the canvas an image of the size `own` lies."""
+    return _centre(inner_size(own, size), size)
 
 
 def decode(path: Path, size: Size) -> dict[int | None, np.ndarray]:
@@ -125,9 +124,14 @@ def _resize(
     return small if small.mode == "RGB" else small.convert("RGB")
 
 
+def _centre(inner: Sequence[int], size: Size) -> tuple[slice, slice]:
+    top, left = (size[0] - inner[0]) // 2, (size[1] - inner[1]) // 2
+    return np.s_[top : top + inner[0], left : left + inner[1]]
+
+
 def _pad(inner: np.ndarray, size: Size) -> np.ndarray:
     canvas = np.zeros((*size, *inner.shape[2:]), inner.dtype)
-    canvas[window(inner.shape, size)] = inner
+    canvas[_centre(inner.shape, size)] = inner
     return canvas
 
 

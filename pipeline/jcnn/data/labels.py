@@ -7,7 +7,7 @@ from jcnn.annotations.names import one_spelling
 from jcnn.annotations.shapes import UNNAMED
 from jcnn.data import folders, labels_file, masks
 from jcnn.data.labels_file import Row
-from jcnn.data.problems import Cause, Problem
+from jcnn.data.problems import Cause, Problem, describe
 from jcnn.data.samples import Sample
 from jcnn.data.survey import Survey
 from jcnn.errors import DataError
@@ -34,11 +34,14 @@ def assign(samples: list[Sample], survey: Survey, path: Path | None) -> bool:
     if all(sample.labels is None for sample in samples):
         raise DataError(
             "The images have no labels. Put them in one folder a class, or give a CSV file "
-            "with image and label columns as --labels (data.labels in params.yaml)."
+            "with image and label columns as --labels (data.labels in params.yaml).\n"
+            f"{describe(survey.problems)}".strip()
         )
     multilabel = any(len(sample.labels or ()) > 1 for sample in samples)
     for sample in samples:
-        if sample.labels == () and not multilabel:
+        if sample.labels is None:
+            sample.left_out = Cause.NO_LABEL
+        elif sample.labels == () and not multilabel:
             sample.labels = (WITHOUT_EVIDENCE,)
     return multilabel
 

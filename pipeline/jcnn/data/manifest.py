@@ -31,7 +31,6 @@ SCHEMA = pa.schema(
         "split": pa.string(),
         "group": pa.string(),
         "unit": pa.int64(),
-        "copies": pa.int64(),
         "annotation": pa.string(),
         "mask_share": pa.float64(),  # Of the image; null if nothing was drawn.
         "masks": pa.list_(pa.string()),  # Runs on the canvas, one a plane; "" for an empty plane.
@@ -42,13 +41,19 @@ SCHEMA = pa.schema(
 
 @dataclass(frozen=True)
 class Facts:
-    """What holds for the whole data set. `images` is the folder that can refill the cache."""
+    """What holds for the whole data set.
+
+    Attributes:
+        images: The folder, as the settings name it, from which the cache can be refilled.
+        withheld_groups: How many groups were not written out because they seem to be ids.
+    """
 
     images: str
     size: Size
     classes: list[str]
     multilabel: bool
     no_evidence: list[str]
+    withheld_groups: int
     problems: list[Problem]
 
 
@@ -118,7 +123,6 @@ def _row(sample: Sample, facts: Facts, masks: list[str] | None) -> dict[str, Any
         "split": sample.split,
         "group": sample.group,
         "unit": sample.unit,
-        "copies": sample.copies,
         "annotation": _annotation(sample, facts),
         "mask_share": sample.mask_share,
         "masks": masks,

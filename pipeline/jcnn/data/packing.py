@@ -13,7 +13,7 @@ from jcnn.data.samples import slice_key
 from jcnn.data.threads import in_threads
 from jcnn.errors import DataError
 
-DECODER_VERSION = 2  # Raise it when a file would give other pixels, masks or headers.
+DECODER_VERSION = 3  # Raise it when a file would give other pixels, masks or headers.
 
 
 def versioned(cache_dir: Path) -> Path:

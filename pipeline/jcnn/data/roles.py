@@ -92,9 +92,10 @@ def assign(inventory: Inventory) -> Roles:
     for path, file in below.items():
         if path in images:
             roles.images.append(file)
-        elif path not in seen and not path.lower().endswith(DOCUMENTS):
-            if not inventory.annotations or not _has_pixels(path):
-                roles.add_annotation(file)
+        elif path in seen or path.lower().endswith(DOCUMENTS):
+            continue
+        elif not inventory.annotations or not _has_pixels(path):
+            roles.add_annotation(file)
     return roles
 
 

@@ -45,6 +45,11 @@ class Sample:
     def key(self) -> str:
         return slice_key(self.file.hash, self.index)
 
+    @property
+    def scan(self) -> str | None:
+        """What the slices of one volume or series share; None for a picture."""
+        return self.header.series or (None if self.index is None else self.file.hash)
+
 
 def slice_key(file_hash: str, index: int | None) -> str:
     return file_hash if index is None else files.hash_value([file_hash, index])
@@ -57,6 +62,21 @@ def from_survey(survey: Survey) -> list[Sample]:
         indices: Iterable[int | None] = [None] if header.slices is None else range(header.slices)
         samples += [Sample(file, header, index, patient=header.patient) for index in indices]
     return samples
+
+
+def number_sets(ties: Iterable[Iterable[object]]) -> list[int]:
+    """Number rows from 0, so that those linked by shared values other than None are alike."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet()
+    first: dict[object, int] = {}
+    for row, values in enumerate(ties):
+        sets.add(row)
+        for value in values:
+            if value is not None:
+                sets.merge(first.setdefault(value, row), row)
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(sets[row], len(numbers)) for row in range(len(sets))]
 
 
 def kept(samples: list[Sample]) -> list[Sample]:

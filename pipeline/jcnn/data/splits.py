@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from jcnn import files
-from jcnn.annotations.reading import parsing, read_text
-from jcnn.data.samples import Sample
+from jcnn.annotations.reading import parsing, read_text, stem
+from jcnn.data.samples import Sample, number_sets
 from jcnn.errors import DataError
 
 SPLITS = ("train", "val", "test")
@@ -36,9 +36,22 @@ class Record:
                 self._by_key[row["key"]] = row["split"]
                 self._by_name[row["image"]] = row["key"], row["split"]
 
-    def split_of(self, sample: Sample) -> str | None:
-        key, split = self._by_name.get(_as_text(sample.name), (None, None))
-        return split if key == sample.key else self._by_key.get(sample.key, split)
+    def splits_of(self, samples: list[Sample]) -> Iterator[str | None]:
+        """Yield each sample's recorded split, or None for a new one."""
+        names, keys = {_as_text(s.name) for s in samples}, {s.key for s in samples}
+        gone = defaultdict(set)  # An image that was both edited and moved keeps only its stem.
+        for name, (key, split) in self._by_name.items():
+            if name not in names and key not in keys:
+                gone[stem(name)].add(split)
+        for sample in samples:
+            own = self._by_name.get(_as_text(sample.name))
+            if own and (own[0] == sample.key or sample.key not in self._by_key):
+                yield own[1]
+            elif sample.key in self._by_key:
+                yield self._by_key[sample.key]
+            else:
+                former = gone.get(stem(sample.name), set())
+                yield min(former) if len(former) == 1 else None
 
     def append(self, samples: list[Sample]) -> None:
         rows = [(_as_text(sample.name), sample.key, sample.split) for sample in samples]
@@ -61,18 +74,9 @@ def open_record(path: Path, lock: Path) -> Iterator[Record]:
 
 def number_units(samples: list[Sample]) -> None:
     """Give one number to the samples that share a patient, a file or a set of copies."""
-    from scipy.cluster.hierarchy import DisjointSet
-
-    sets = DisjointSet(range(len(samples)))
-    first: dict[tuple[str, object], int] = {}
-    for row, sample in enumerate(samples):
-        ties = ("patient", sample.patient), ("file", sample.file.hash), ("copies", sample.copies)
-        for tie in ties:
-            if tie[1] is not None:
-                sets.merge(first.setdefault(tie, row), row)
-    numbers: dict[int, int] = {}
-    for row, sample in enumerate(samples):
-        sample.unit = numbers.setdefault(sets[row], len(numbers))
+    ties = ([sample.patient, sample.file.hash, sample.copies] for sample in samples)
+    for sample, number in zip(samples, number_sets(ties), strict=True):
+        sample.unit = number
 
 
 def assign(samples: list[Sample], record: Record, val_share: float, test_share: float) -> None:
@@ -81,8 +85,7 @@ def assign(samples: list[Sample], record: Record, val_share: float, test_share: 
     # A split that the user does not give is carved out of their training images.
     carved = [split for split in ("test", "val") if split not in given]
     units: dict[int, Unit] = defaultdict(list)
-    for sample in samples:
-        recorded = record.split_of(sample)
+    for sample, recorded in zip(samples, record.splits_of(samples), strict=True):
         sample.split = sample.given_split or recorded
         if sample.given_split == "train" and carved and recorded in (None, *carved):
             sample.split = recorded
@@ -103,6 +106,13 @@ def assign(samples: list[Sample], record: Record, val_share: float, test_share: 
             _fill(stratum, split, share, from_given=split in carved)
     for sample in samples:
         sample.split = sample.split or "train"
+
+
+def are_sound(samples: list[Sample]) -> bool:
+    """Tell whether every split has images, and every unit lies in one."""
+    places = {(sample.unit, sample.split) for sample in samples}
+    units, used = ({place[part] for place in places} for part in (0, 1))
+    return len(places) == len(units) and len(used) == len(SPLITS)
 
 
 def _with_scarce_masks(units: list[Unit]) -> set[int]:

@@ -1,0 +1,73 @@
+"""Find images that are the same picture, saved again, resized or brightened.
+
+Likeness alone is not enough, as a fixed camera's photos and neighbouring slices are alike too.
+A copy must match everywhere, and far better than the image matches its other look-alikes.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from PIL import Image
+
+SIDE = 24
+NEIGHBOURS = 8
+SKETCH_SIDE = 4  # The lowest frequencies that are searched for look-alikes.
+SKETCH_DISTANCE = 0.08
+LARGEST_DIFFERENCE = 0.4  # At any place, in standard deviations of the picture.
+LARGEST_OVERALL_DIFFERENCE = 0.065  # As a root mean square, in the same unit.
+LEAST_CONTRAST = 2.0  # In grey levels. Below it a picture is blank, and like any other blank.
+NEARER_THAN_OTHERS = 3.0
+ROUNDING = 0.4  # In grey levels.
+MOST_GAIN = 1.5
+
+
+def thumbnail(pixels: np.ndarray) -> np.ndarray:
+    """Return the (SIDE, SIDE, 3) picture by which an unpadded image is compared."""
+    return np.asarray(Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+
+
+def near_copies(count: int, thumbnail_of: Callable[[int], np.ndarray]) -> Iterator[tuple[int, int]]:
+    """Yield the pairs of copies among `count` images, in time that grows about as `count` does."""
+    from scipy.spatial import KDTree
+
+    if count < 2:
+        return
+    sketches = np.array([_sketch(thumbnail_of(row)) for row in range(count)])
+    tree = KDTree(sketches)
+    distances, _ = tree.query(sketches, [2], eps=1, distance_upper_bound=SKETCH_DISTANCE)
+    for row in np.flatnonzero(np.isfinite(distances)).tolist():
+        apart, rows = tree.query(sketches[row], min(count, NEIGHBOURS + 1), eps=1)
+        apart, rows = apart[rows != row], rows[rows != row]
+        others = np.stack([thumbnail_of(other) for other in rows])
+        gaps, matches = _compare(thumbnail_of(row), others)
+        # The farthest neighbours show how alike mere look-alikes are.
+        look_alike = np.sort(gaps)[:, -2 if count > NEIGHBOURS else -1, None]
+        stands_out = (NEARER_THAN_OTHERS * np.maximum(gaps, ROUNDING) < look_alike).all(axis=0)
+        for other in rows[matches & stands_out & (apart < SKETCH_DISTANCE)].tolist():
+            yield row, other
+
+
+def _sketch(picture: np.ndarray) -> np.ndarray:
+    """Return a short vector that brightness and contrast do not change."""
+    places = (np.arange(SIDE) + 0.5) * np.pi / SIDE
+    waves = np.cos(np.outer(np.arange(SKETCH_SIDE), places))
+    frequencies = (waves @ (picture @ np.ones(3)) @ waves.T).ravel()[1:]
+    return frequencies / (np.linalg.norm(frequencies) + 1)
+
+
+def _compare(picture: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return two gaps to each other picture, in places and in tones, and whether it matches."""
+    own = picture.astype(np.float32).ravel()
+    theirs = others.astype(np.float32).reshape(len(others), -1)
+    own -= own.mean()
+    theirs -= theirs.mean(axis=1, keepdims=True)
+    contrast = own.std()
+    gain = (contrast / (theirs.std(axis=1, keepdims=True) + 1e-6)).clip(1 / MOST_GAIN, MOST_GAIN)
+    difference = np.abs(theirs * gain - own)
+    matches = difference.max(axis=1) < LARGEST_DIFFERENCE * contrast
+    matches &= np.sqrt((difference**2).mean(axis=1)) < LARGEST_OVERALL_DIFFERENCE * contrast
+    matches &= contrast > LEAST_CONTRAST
+    # A part that shifts on a plain ground leaves most places alike, and a scene that shifts as a
+    # whole keeps its tones.
+    tones = np.abs(np.sort(theirs * gain) - np.sort(own))
+    return np.stack([np.median(difference, axis=1), tones.mean(axis=1)]), matches
