@@ -21,7 +21,7 @@ def read(table: Table) -> Iterator[Annotation]:
     corners = _find(table.header, CORNERS)
     columns = corners or _find(table.header, EXTENTS)
     sizes = [column for column in _find(table.header, IMAGE_SIZE) if column not in columns]
-    image, label = table.column(IMAGE_COLUMNS), table.column(LABEL_COLUMNS)
+    image, label = table.image_column(), table.column(LABEL_COLUMNS)
     numbers = _numbers(table, columns + sizes)
     coordinates = [value for row in numbers.values() for value in row[:4] if value is not None]
     fractions = all(value < 1.5 for value in coordinates) and any(
@@ -30,7 +30,7 @@ def read(table: Table) -> Iterator[Annotation]:
 
     annotations: dict[str, Annotation] = {}
     for line, cells in table.rows.items():
-        name = cells[image or 0]
+        name = cells[image]
         annotation = annotations.setdefault(name, Annotation(name, fractions=fractions))
         if len(sizes) == 2:
             annotation.size = declared_size(*numbers[line][4:])

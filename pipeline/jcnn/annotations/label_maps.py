@@ -13,6 +13,7 @@ from jcnn.errors import DataError
 COLOUR = 1 << 40  # Added to 0xRRGGBB, so that no colour is mistaken for a grey value.
 MOST_VALUES = 65_536
 MOST_COLOURS = 256
+LEAST_SHADES = 3
 LEAST_CRISP_SHARE = 0.7
 
 
@@ -105,22 +106,21 @@ def _from_colours(rgba: np.ndarray, lossy: bool) -> np.ndarray:
         if (len(colours) == 1 and colours[0] == 0) or len(colours) > MOST_COLOURS:
             return painted * np.uint8(255)  # Black paint, or a photograph's cut-out.
         return values * painted
-    if coloured.any() and len(_distinct(values)) > MOST_COLOURS:
+    if _is_feathered(brightest) or (coloured.any() and len(_distinct(values)) > MOST_COLOURS):
         return _harden(brightest)
-    return (
-        _harden(brightest) if _is_feathered(brightest) and len(_distinct(values)) > 32 else values
-    )
+    return values
 
 
 def _is_feathered(values: np.ndarray) -> bool:
     """Tell a 0/255 mask with smoothed edges from one whose every value is a label."""
     if values.dtype != np.uint8 or values.max() < 255:
         return False
-    found = _distinct(values)
-    if len(found) < 6 or not ((found > 127) & (found < 250)).any() or found[1] > 127:
+    between = (values > 0) & (values < 255)
+    if len(np.unique(values[between])) < LEAST_SHADES:
         return False
-    counts = np.bincount(values.ravel())
-    return bool(counts[255] > 2 * counts[8:248].max())
+    # A label fills areas, while a shade of an edge is unlike the pixels beside it.
+    flat = (values[1:, 1:] == values[:-1, 1:]) & (values[1:, 1:] == values[1:, :-1])
+    return bool((flat & between[1:, 1:]).sum() < between.sum() / 4)
 
 
 def _harden(grey: np.ndarray) -> np.ndarray:

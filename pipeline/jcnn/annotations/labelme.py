@@ -14,6 +14,7 @@ from jcnn.annotations.shapes import (
     Box,
     Patch,
     Stroke,
+    Tracing,
     as_points,
     box,
     declared_size,
@@ -36,7 +37,7 @@ def read(document: dict[str, Any]) -> Iterator[Annotation]:
         label, points = str(shape.get("label") or ""), as_points(shape["points"])
         match shape.get("shape_type") or "polygon", points:
             case "polygon", _:
-                annotation.add_polygon(label, points, f"shape {number}")
+                annotation.add_polygon(label, points, f"shape {number}", Tracing)
             case "rectangle", [first, second]:
                 annotation.shapes.append(box(label, *first, *second))
             case "rectangle" | "oriented_rectangle" | "rotation", [_, _, _, _]:

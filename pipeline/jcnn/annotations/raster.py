@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from pycocotools import mask as coco
 
 from jcnn.annotations import limits, rle
-from jcnn.annotations.shapes import Annotation, Box, Patch, Shape, Size, Stroke
+from jcnn.annotations.shapes import Annotation, Box, Patch, Shape, Size, Stroke, Tracing
 from jcnn.errors import DataError
 
 STROKE_RADIUS = 5  # As LabelMe draws lines and points.
@@ -67,7 +67,7 @@ def _stamp(shape: Shape, scale: np.ndarray, size: Size) -> tuple[int, int, np.nd
     else:
         margin = STROKE_RADIUS + 1 if isinstance(shape, Stroke) else 1
         start, stop = _round(low) - margin, _round(high) + margin
-        paint = _stroke if isinstance(shape, Stroke) else _polygon
+        paint = {Stroke: _stroke, Tracing: _tracing}.get(type(shape), _polygon)
     start, stop = start.clip(0, extent), stop.clip(0, extent)
     width, height = (stop - start).tolist()
     if paint and width and height:
@@ -77,7 +77,13 @@ def _stamp(shape: Shape, scale: np.ndarray, size: Size) -> tuple[int, int, np.nd
 
 def _polygon(points: np.ndarray, size: Size) -> np.ndarray:
     [runs] = coco.frPyObjects([points.ravel().tolist()], *size)
-    return rle.decode(runs["counts"], size)
+    return rle.decode(runs["counts"].decode(), size)
+
+
+def _tracing(points: np.ndarray, size: Size) -> np.ndarray:
+    canvas = Image.new("1", size[::-1])
+    ImageDraw.Draw(canvas).polygon(points.ravel().tolist(), fill=1)
+    return np.asarray(canvas)
 
 
 def _stroke(points: np.ndarray, size: Size) -> np.ndarray:

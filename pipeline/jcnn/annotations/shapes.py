@@ -30,6 +30,11 @@ class Box(Polygon):
 
 
 @dataclass(frozen=True, slots=True)
+class Tracing(Polygon):
+    """A polygon that also covers every pixel on its border, as LabelMe exports it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Stroke:
     """A line through the points, or a dot if there is one point."""
 
@@ -93,11 +98,13 @@ class Annotation:
     slice: Slice | None = None
     skipped: list[str] = field(default_factory=list)
 
-    def add_polygon(self, label: str, points: Iterable[Iterable[Any]], name: str) -> None:
+    def add_polygon(
+        self, label: str, points: Iterable[Iterable[Any]], name: str, kind: type[Polygon] = Polygon
+    ) -> None:
         if len(corners := as_points(points)) < 3:
             self.skipped.append(f"{name} has a polygon of {len(corners)} points")
         else:
-            self.shapes.append(Polygon(label, corners))
+            self.shapes.append(kind(label, corners))
 
     def skip_without_area(self, kind: object) -> None:
         self.skipped.append(f"a shape of the kind {kind} covers no area")

@@ -71,17 +71,15 @@ def locate(
     steps = (np.linalg.inv(affine) @ target)[:3]
     if shape[0] == 1:  # A lone slice has no spacing, only a direction.
         steps[:, 0] /= np.abs(steps[:, 0]).max()
-    elif min(own) == 1 and own[np.abs(steps[:, 0]).argmax()] == 1:
-        raise Misfit("has one slice, but the image has several")
     turn, offset = steps[:, :3].round(), steps[:, 3].round()
     drift = np.abs(steps[:, :3] - turn) @ (np.array(shape) - 1) + np.abs(steps[:, 3] - offset)
     if drift.max() > GRID_TOLERANCE or not np.array_equal(turn @ turn.T, np.eye(3)):
-        raise Misfit("has voxels of another spacing, direction or position than the image's")
+        raise Misfit("it has voxels of another spacing, direction or position than the image's")
     ends = np.array([turn.T @ (corner - offset) for corner in (np.zeros(3), np.array(own) - 1)])
     start, last = ends.min(axis=0).astype(int), ends.max(axis=0)
     beyond = (start < 0) | (last >= shape)
     if beyond[1:].any() or (beyond[0] and shape[0] > 1):
-        raise Misfit("lies partly outside the image")
+        raise Misfit("it lies partly outside the image")
     return turn, start
 
 

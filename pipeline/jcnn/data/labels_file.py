@@ -37,10 +37,8 @@ def read(path: Path) -> list[Row]:
             raise DataError("no header was found. Begin the file with the line: image,label")
         if not table.rows:
             raise DataError("there are no rows under the header. Add a row for each image.")
-        image, split, group, unit = (
-            table.column(names)
-            for names in (IMAGE_COLUMNS, SPLIT_COLUMNS, GROUP_COLUMNS, UNIT_COLUMNS)
-        )
+        image = table.image_column()
+        split, group, unit = map(table.column, (SPLIT_COLUMNS, GROUP_COLUMNS, UNIT_COLUMNS))
         columns = zip(
             table.rows,
             _cells(table, image),
@@ -57,12 +55,13 @@ def read(path: Path) -> list[Row]:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return sum(map(bool, cells)) > 1 and find_column(cells, IMAGE_COLUMNS) is not None
+    known = find_column(cells, IMAGE_COLUMNS + LABEL_COLUMNS) is not None
+    return known and sum(map(bool, cells)) > 1
 
 
 def _cells(table: Table, column: int | None) -> list[str]:
     cells = ("" if column is None else row[column] for row in table.rows.values())
-    return ["" if cell.lower() in MISSING else " ".join(cell.split()) or cell for cell in cells]
+    return ["" if cell.lower() in MISSING else cell for cell in cells]
 
 
 def _labels(table: Table, used: set[int | None]) -> list[tuple[str, ...] | None]:

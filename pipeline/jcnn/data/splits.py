@@ -87,8 +87,8 @@ def assign(samples: list[Sample], record: Record, val_share: float, test_share: 
     units: dict[int, Unit] = defaultdict(list)
     for sample, recorded in zip(samples, record.splits_of(samples), strict=True):
         sample.split = sample.given_split or recorded
-        if sample.given_split == "train" and carved and recorded in (None, *carved):
-            sample.split = recorded
+        if sample.given_split == "train" and carved and recorded != "train":
+            sample.split = recorded if recorded in carved else None
         units[sample.unit].append(sample)
 
     for unit in units.values():
