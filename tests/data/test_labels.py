@@ -90,3 +90,16 @@ def test_a_masks_folder_among_the_class_folders_is_no_class(project):
     save(project.images / "drawn/cat0.png", SPOT)
     found = project.column("annotation", annotations=[project.images / "drawn"])
     assert found == {"cat/cat0.png": "pixels", "dog/dog0.png": "none"}
+
+
+def test_a_class_takes_the_shapes_that_have_its_name(project):
+    project.add_classes(cat=1, dog=1)
+    rows = "cat0,Cat,4,4,12,12\ncat0,dog,20,20,30,30\ndog0,head,4,4,12,12\n"
+    save(project.masks / "boxes.csv", "image,class,x1,y1,x2,y2\n" + rows)
+    assert (project.convert().masks([0, 1]) == SPOT).all()
+
+
+def test_a_photograph_named_like_a_mask_is_an_image(project):
+    project.add("bare/ann.jpg", "bare/bob.jpg", "worn/bob.jpg", "worn/bob_mask.jpg")
+    save(project.images / "bare/ann_seg.jpg", SPOT * np.uint8(255))
+    assert list(project.column("annotation").values()) == ["pixels", "none", "none", "none"]

@@ -7,7 +7,7 @@ from jcnn.data.matching import ImageIndex
 NAMES = [
     *("cat/1.jpg", "dog/1.jpg", "train/x/5.jpg", "test/x/5.jpg", "Café shot.v2.JPG", "cat_1.jpg"),
     *("both.jpg", "both.png", "IDRiD_01.jpg", "img_07.png", "ulm_04_leftImg8bit.png", "cat.jpg"),
-    *("apple_jpg.rf.0a1b.jpg", "liver_3_0000.nii.gz"),
+    *("apple_jpg.rf.0a1b.jpg", "liver_3_0000.nii.gz", "0012.png"),
 ]
 INDEX = ImageIndex(Path("/data/images"), NAMES)
 
@@ -26,6 +26,8 @@ INDEX = ImageIndex(Path("/data/images"), NAMES)
         ("both", ["both.jpg", "both.png"]),
         ("apple.jpg", ["apple_jpg.rf.0a1b.jpg"]),
         ("07.png", []),
+        ("12", ["0012.png"]),
+        ("cat/5.jpg", []),
         ("", []),
     ],
 )

@@ -119,6 +119,7 @@ def test_the_stages_stop_on_an_error_with_a_page_and_no_traceback(project):
         text=True,
     )
     assert run.returncode == 1
+    assert "16 images (12 train, 2 val, 2 test) at 32x32, 1 with a mask; 2 classes" in run.stdout
     assert "masks/cat1.png: it is 32x20, but the image is 32x32" in run.stdout
     assert "Traceback" not in run.stderr
     assert "masks/cat1.png" in (project.root / "problems.html").read_text()

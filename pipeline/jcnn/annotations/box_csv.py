@@ -70,7 +70,10 @@ def _numbers(table: Table, columns: list[int]) -> dict[int, list[float | None]]:
 
 
 def _number(cell: str, line: int) -> float | None:
+    digits = "".join(cell.split())
+    if "," in digits and "." in digits:  # The first of the two separates thousands.
+        digits = digits.replace(min(",.", key=digits.index), "")
     try:
-        return float(cell.replace(",", ".")) if cell else None
+        return float(digits.replace(",", ".")) if digits else None
     except ValueError:
         raise ValueError(f"line {line} has {cell!r} where a number belongs") from None

@@ -17,6 +17,10 @@ LEAST_SHADES = 3
 LEAST_CRISP_SHARE = 0.7
 
 
+class Photograph(DataError):
+    """A picture that was given as a mask has smooth shades."""
+
+
 @dataclass(frozen=True)
 class Summary:
     """What is known about a label map without reading it again.
@@ -129,5 +133,5 @@ def _harden(grey: np.ndarray) -> np.ndarray:
     if top < 32:
         return np.zeros_like(grey)
     if ((grey < top // 8) | (grey > top - top // 4)).mean() < LEAST_CRISP_SHARE:
-        raise DataError("it looks like a photograph, not a mask")
+        raise Photograph("it looks like a photograph, not a mask")
     return (grey > top // 2) * np.uint8(255)

@@ -31,6 +31,7 @@ def read(document: dict[str, Any]) -> Iterator[Annotation]:
         str(document.get("imagePath") or ""),
         size=declared_size(document.get("imageHeight"), document.get("imageWidth")),
         layered=True,
+        sidecar=True,
         tags=[name for name, is_set in (document.get("flags") or {}).items() if is_set],
     )
     for number, shape in enumerate(document["shapes"], start=1):

@@ -81,6 +81,7 @@ class Annotation:
         size: The size that the shapes were drawn on, where the format records it.
         fractions: Whether coordinates are fractions of the image's width and height.
         layered: Whether an outline hides those drawn before it.
+        sidecar: Whether the format has one file for each image, named after it.
         omits_empty: Whether the format writes no file for an image without objects.
         tags: Labels of the whole image.
         image_bytes: The size of the image's file, where the format records it.
@@ -92,6 +93,7 @@ class Annotation:
     size: Size | None = None
     fractions: bool = False
     layered: bool = False
+    sidecar: bool = False
     omits_empty: bool = False
     tags: list[str] = field(default_factory=list)
     image_bytes: int | None = None

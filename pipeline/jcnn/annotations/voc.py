@@ -8,7 +8,10 @@ from jcnn.annotations.shapes import Annotation, box, declared_size
 
 def read(root: Element) -> Iterator[Annotation]:
     size = declared_size(root.findtext("size/height"), root.findtext("size/width"))
-    annotation = Annotation((root.findtext("filename") or "").strip(), size=size)
+    folder, name = (root.findtext(field, "").strip() for field in ("folder", "filename"))
+    annotation = Annotation(
+        f"{folder}/{name}" if folder and name else name, size=size, sidecar=True
+    )
     for number, item in enumerate(root.findall("object"), start=1):
         label = (item.findtext("name") or "").strip()
         edges = [item.findtext(f"bndbox/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax")]

@@ -14,7 +14,7 @@ def recognises(text: str) -> bool:
 
 
 def read(text: str, names: Mapping[int, str]) -> Iterator[Annotation]:
-    annotation = Annotation("", fractions=True, omits_empty=True)
+    annotation = Annotation("", fractions=True, sidecar=True, omits_empty=True)
     for line, row in enumerate(text.splitlines(), start=1):
         if not row.strip():
             continue

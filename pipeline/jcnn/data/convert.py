@@ -59,12 +59,13 @@ def convert(settings: Settings, out: Path, cache: Path, splits_record: Path) -> 
     if (final := _choose_size(settings, kept(everything))) != size:
         _pack(kept(everything), final, cache, problems)
 
+    classes = _classes(kept(everything))
     facts = manifest.Facts(
         images=data.images.as_posix(),
         size=final,
-        classes=_classes(kept(everything)),
+        classes=classes,
         multilabel=multilabel,
-        no_evidence=no_evidence,
+        no_evidence=[name for name in classes if name in no_evidence],
         withheld_groups=withheld_groups,
         problems=problems,
     )

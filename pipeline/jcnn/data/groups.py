@@ -2,6 +2,7 @@
 
 import re
 
+from jcnn.annotations.names import typed
 from jcnn.data.samples import Sample
 
 MOST_HANDFUL = 4
@@ -24,7 +25,7 @@ def withhold_ids(samples: list[Sample]) -> int:
 
 def _are_ids(samples: list[Sample]) -> bool:
     groups = {str(sample.group) for sample in samples}
-    if all(str(sample.group).casefold() == sample.patient for sample in samples):
+    if all(typed(str(sample.group)) == sample.patient for sample in samples):
         return True
     if len(groups) <= MOST_FEW:
         return len(groups) > MOST_HANDFUL and all(map(_PERSON.fullmatch, groups))

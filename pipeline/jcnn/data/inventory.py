@@ -110,6 +110,8 @@ def _descend(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple
     with os.scandir(folder) as entries:
         visible = [e for e in entries if not e.name.startswith(".") and e.name not in CLUTTER]
     for entry in visible:
+        if entry.name.encode(errors="ignore").decode() != entry.name:
+            raise DataError(f"{entry.path!r}: the name is not valid Unicode. Rename it.")
         if not entry.is_dir():
             if entry.is_file() or not Path(entry).exists():  # A broken link is reported later.
                 yield prefix + entry.name, entry.path

@@ -95,7 +95,7 @@ def _drawn(samples: list[Sample], survey: Survey) -> Labels:
     if not names:
         found: Labels = {sample: (WITH_EVIDENCE,) if own else () for sample, own in drawn.items()}
         return found if len(set(found.values())) > 1 else {}
-    spelling = dict(zip(names, one_spelling(names), strict=True))
+    spelling = one_spelling(names)
     found = {}
     for sample, own in drawn.items():
         # An empty mask that could not have named a class does not say that there is none.

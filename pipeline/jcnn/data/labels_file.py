@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from jcnn.annotations.names import folded, one_spelling, split_named
+from jcnn.annotations.names import folded, one_spelling, split_named, typed
 from jcnn.annotations.reading import parsing
 from jcnn.annotations.tables import IMAGE_COLUMNS, LABEL_COLUMNS, Table, find_column, read_table
 from jcnn.errors import DataError
@@ -14,7 +14,7 @@ SPLIT_COLUMNS = ("split", "set", "subset", "partition")
 UNIT_COLUMNS = ("unit", "patient", "unitid", "patientid", "pid", "subject", "subjectid")
 GROUP_COLUMNS = ("group",)
 YES, NO = {"1", "1.0", "1,0", "true", "yes", "x"}, {"0", "0.0", "0,0", "false", "no", ""}
-MISSING = {"", "n/a", "#n/a", "nan", "null", "?"}
+MISSING = {"", "n/a", "nan", "null", "?", "#n/a", "#div/0!", "#ref!", "#value!", "#name?"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,17 +39,18 @@ def read(path: Path) -> list[Row]:
             raise DataError("there are no rows under the header. Add a row for each image.")
         image = table.image_column()
         split, group, unit = map(table.column, (SPLIT_COLUMNS, GROUP_COLUMNS, UNIT_COLUMNS))
+        groups = one_spelling(_cells(table, group))
         columns = zip(
             table.rows,
             _cells(table, image),
             _labels(table, used={image, split, group, unit}),
             _cells(table, split),
-            one_spelling(_cells(table, group)),
+            _cells(table, group),
             _cells(table, unit),
             strict=True,
         )
         return [
-            Row(line, name, labels, _split(part, line), kind or None, folded(who) or None)
+            Row(line, name, labels, _split(part, line), groups[kind] or None, typed(who) or None)
             for line, name, labels, part, kind, who in columns
         ]
 
@@ -98,8 +99,7 @@ def _from_cells(cells: list[str]) -> list[tuple[str, ...] | None]:
     alone = any(len(found) == 1 and uses[min(found)] > 1 for found in sets)
     if not alone and not any(re.search(r"[;|]|^\[", cell) for cell in parts):
         parts = {cell: [cell] if cell else [] for cell in parts}
-    names = [name for cell in cells for name in parts[cell]]
-    spelling = dict(zip(names, one_spelling(names), strict=True))
+    spelling = one_spelling(name for cell in cells for name in parts[cell])
     several = any(len(found) > 1 for found in parts.values())
     return [
         tuple(sorted({spelling[name] for name in parts[cell]})) or (() if several else None)

@@ -10,7 +10,7 @@ from pyarrow import parquet
 from jcnn import files
 from jcnn.annotations import rle
 from jcnn.annotations.names import plain
-from jcnn.annotations.shapes import Size
+from jcnn.annotations.shapes import UNNAMED, Size
 from jcnn.data import images
 from jcnn.data.cache import Memo
 from jcnn.data.problems import Cause, Problem
@@ -58,7 +58,9 @@ class Facts:
 
 
 def write(out: Path, samples: list[Sample], facts: Facts, memo: Memo) -> None:
-    planes = {sample: _planes(sample, facts) for sample in samples if sample.masks}
+    drawn = {plain(label) for sample in samples for label in sample.masks or ()}
+    by_class = not drawn.isdisjoint(map(plain, facts.classes))
+    planes = {sample: _planes(sample, facts, by_class) for sample in samples if sample.masks}
     keys = {
         sample: f"fitted-{files.hash_value([own, sample.header.size, facts.size])}"
         for sample, own in planes.items()
@@ -90,18 +92,27 @@ def read(folder: Path) -> tuple[pa.Table, Facts]:
     return parquet.ParquetFile(folder / TABLE).read(), Facts(**values)
 
 
-def _planes(sample: Sample, facts: Facts) -> list[str]:
-    """Return one mask, or one a class. Evidence that names no class serves all the image has."""
+def _planes(sample: Sample, facts: Facts, by_class: bool) -> list[str]:
+    """Return one mask, or one a class.
+
+    Args:
+        by_class: Whether the annotations are labelled with the classes' names. If so, a class
+            takes the evidence that has its name, and only else what has no name.
+    """
     masks, size = sample.masks or {}, sample.header.size
-    if not facts.multilabel:
-        return [rle.unite(list(masks.values()), size)]
-    classes = {plain(name) for name in facts.classes}
-    planes = []
-    for name in facts.classes:
+
+    def evidence(name: str) -> list[str]:
         own = [runs for label, runs in masks.items() if plain(label) == plain(name)]
-        own = own or [runs for label, runs in masks.items() if plain(label) not in classes]
-        planes.append(rle.unite(own, size) if own and name in (sample.labels or ()) else "")
-    return planes
+        unnamed = [masks[UNNAMED]] if UNNAMED in masks else []
+        if not facts.multilabel:
+            return own + unnamed if own else list(masks.values())
+        return (own or unnamed) if by_class else list(masks.values())
+
+    labels = sample.labels or ()
+    if not facts.multilabel:
+        return [rle.unite(evidence("".join(labels)), size)]
+    planes = (evidence(name) if name in labels else [] for name in facts.classes)
+    return [rle.unite(runs, size) if runs else "" for runs in planes]
 
 
 def _annotation(sample: Sample, facts: Facts) -> str:

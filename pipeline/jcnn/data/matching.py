@@ -34,6 +34,10 @@ class ImageIndex:
             self._by_stem[own].append(name)
             self._by_folder_and_stem["".join(_folders(name)[-1:]), own].append(name)
             self._by_core[_core(own)].append(name)
+        self._parents = {parent for parent, _ in self._by_folder_and_stem}
+        self._names_repeat = len(self._by_folder_and_stem) > len(self._by_stem)
+        # A spreadsheet turns 0012 into 12.
+        self._padded = {own.lstrip("0"): own for own in self._by_stem if own.isdigit()}
 
     def named(self, reference: str, near: str = "") -> list[str]:
         """Return the images that fit a written name or path best: none, one, or several alike.
@@ -46,7 +50,7 @@ class ImageIndex:
             return [reference]
         decoded = re.sub(r"\?.*", "", unquote(reference).replace("?d=", ""))
         own, loose = folded(stem(reference)), folded(stem(decoded))
-        for key in (own, loose, _UPLOAD_PREFIX.sub("", loose)):
+        for key in (own, loose, _UPLOAD_PREFIX.sub("", loose), self._padded.get(reference, own)):
             if key in self._by_stem:
                 return self._best(key, reference if key == own else decoded, near)
         bare = _EXPORT_SUFFIX.sub("", loose)
@@ -66,12 +70,13 @@ class ImageIndex:
         return []
 
     def _best(self, key: str, reference: str, near: str) -> list[str]:
-        if len(self._by_stem[key]) == 1:
-            return self._by_stem[key]
-        # Where every patient has a 0.png, this spares ranking them all for each reference.
-        parent = "".join(_folders(reference)[-1:])
-        alike = (parent and self._by_folder_and_stem.get((parent, key))) or self._by_stem[key]
-        return self._rank(alike, reference, near)
+        names, parent = self._by_stem[key], "".join(_folders(reference)[-1:])
+        if parent and (parent, key) in self._by_folder_and_stem:
+            names = self._by_folder_and_stem[parent, key]
+        elif parent and parent in self._parents and self._names_repeat:
+            # Where every folder has a 1.jpg, a missing cat/1.jpg must not become dog/1.jpg.
+            names = [name for name in names if parent in _folders(name)]
+        return names if len(names) == 1 else self._rank(names, reference, near)
 
     def _rank(self, names: list[str], reference: str, near: str) -> list[str]:
         written, around = _folders(reference), _folders(near)

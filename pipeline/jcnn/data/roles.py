@@ -7,12 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jcnn.annotations import class_lists, dicom
+from jcnn.annotations import class_lists, dicom, label_maps
 from jcnn.annotations.names import folded, plain
 from jcnn.annotations.reading import (
     DOCUMENTS,
     IMAGES,
     MATLAB,
+    PICTURES,
     VOLUMES,
     has_signature,
     is_dicom,
@@ -104,13 +105,12 @@ def images_among(paths: list[str]) -> list[str]:
     stems = {p: folded(f"{p.rpartition('/')[0]}/{stem(p)}") for p in paths if _has_pixels(p)}
     known = set(stems.values())
     suffixes = {p: found for p, own in stems.items() if (found := _MASK_SUFFIX.search(own))}
-    # A photograph named x_mask.jpg may well show a mask, so only lossless files pair up.
-    pairing = {
-        (found[0], Path(path).suffix)
+    examples = {
+        (found[0], Path(path).suffix): path
         for path, found in suffixes.items()
-        if path.lower().endswith(VOLUMES)
-        or (stems[path][: found.start()] in known and not path.lower().endswith(("jpg", "jpeg")))
+        if path.lower().endswith(VOLUMES) or stems[path][: found.start()] in known
     }
+    pairing = {kind for kind, path in examples.items() if not _is_photograph(path)}
     masks = {path for path, found in suffixes.items() if (found[0], Path(path).suffix) in pairing}
     names = {own.rpartition("/")[2] for own in known}
     return [
@@ -125,6 +125,17 @@ def _has_pixels(path: str) -> bool:
     if path.lower().endswith(MATLAB):  # Older MATLAB files hold other things.
         return has_signature(path, 512, b"\x89HDF") or has_signature(path, 0, b"\x89HDF")
     return path.lower().endswith(IMAGES) or is_dicom(path)
+
+
+def _is_photograph(path: str) -> bool:
+    """Look at the pixels, as x_mask.jpg may as well show someone who wears a mask."""
+    try:
+        with parsing():
+            if path.lower().endswith(PICTURES):
+                label_maps.read(Path(path))
+    except DataError as error:
+        return isinstance(error, label_maps.Photograph)
+    return False
 
 
 def _is_companion(path: str) -> bool:
@@ -159,7 +170,9 @@ def _annotates_itself(found: list[File], images: dict[str, None]) -> bool:
 
 
 def _in_mask_folder(name: str) -> bool:
-    return any(plain(folder) in MASK_FOLDERS for folder in name.split("/")[:-1])
+    """Tell a mask by its folder. JPEGs in a folder named mask are more likely a class."""
+    named = any(plain(folder) in MASK_FOLDERS for folder in name.split("/")[:-1])
+    return named and not name.lower().endswith((".jpg", ".jpeg"))
 
 
 def _without_cityscapes_extras(found: list[File]) -> list[File]:

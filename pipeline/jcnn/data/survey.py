@@ -133,7 +133,7 @@ class Survey:
         segmented = set()
         for annotation in annotations:
             subject = f"{file.name} ({annotation.image})" if annotation.image else file.name
-            found = self._images_for(file, annotation, alone=len(annotations) == 1)
+            found = self._images_for(file, annotation)
             if image := self.single(found, subject, Cause.ANNOTATION_WITHOUT_IMAGE):
                 self.shapes.setdefault(image, []).append((file, annotation))
                 segmented |= {image} if annotation.slice else set()
@@ -142,18 +142,19 @@ class Survey:
         for image in self._series.beside(segmented) if segmented else ():
             self.shapes.setdefault(image, []).append((file, Annotation("")))  # SEG omits these.
 
-    def _images_for(self, file: File, annotation: Annotation, alone: bool) -> list[str]:
+    def _images_for(self, file: File, annotation: Annotation) -> list[str]:
         if annotation.slice:
             return self._series.source_of(annotation.slice)
         # Files get renamed in pairs while the name inside stays, so a twin's name counts first.
-        twins = self.index.paired_with(file.path, loosely=False) if alone else []
+        twins = self.index.paired_with(file.path, loosely=False) if annotation.sidecar else []
         named = self.index.named(annotation.image, file.path) if annotation.image else []
         if annotation.image_bytes and len(named) != 1:
             sized = self._by_bytes.get(annotation.image_bytes, [])
             named = [name for name in named if name in sized] or named or sized
         if len(twins) == 1 and (not named or stem(named[0]) != stem(twins[0])):
             return twins
-        return named or (self.index.paired_with(file.path) if alone else [])
+        by_own_name = annotation.sidecar or not annotation.image
+        return named or (self.index.paired_with(file.path) if by_own_name else [])
 
     def _add_maps(self, masks: list[File], memo: Memo) -> list[LabelMap]:
         summaries = memo.map(_summary, {f"map-{f.hash}": f for f in masks}, "Reading masks")

@@ -1,10 +1,26 @@
 """Show the problems, and either stop the run or record the warnings for the report."""
 
+import textwrap
 from pathlib import Path
 
 from jcnn import files
+from jcnn.data.dataset import Dataset
 from jcnn.data.problems import Problem, by_cause, describe
+from jcnn.data.splits import SPLITS
 from jcnn.errors import DataError
+
+
+def summarise(dataset: Dataset) -> str:
+    """Say in a line how the user's files were understood."""
+    rows, (height, width) = dataset.manifest, dataset.size
+    splits = ", ".join(f"{(rows['split'] == name).sum():,} {name}" for name in SPLITS)
+    kind = "labels, several an image" if dataset.multilabel else "classes"
+    names = textwrap.shorten(", ".join(dataset.classes), 80, placeholder=" ...")
+    drawn = rows["annotation"].isin(["pixels", "box"]).sum()
+    return (
+        f"{len(rows):,} images ({splits}) at {width}x{height}, {drawn:,} with a mask; "
+        f"{len(dataset.classes)} {kind}: {names}"
+    )
 
 
 def conclude(problems: list[Problem], out: Path, page: Path) -> None:
