@@ -1,5 +1,7 @@
 import os
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -19,3 +21,36 @@ def shared():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def biased(tmp_path_factory):
+    """The toy set, converted and with its masks propagated."""
+    from jcnn.training.propagation.propagate import propagate
+    from tests import toy
+
+    folder = toy.write(tmp_path_factory.mktemp("biased"))
+    dataset = toy.dataset(folder)
+    evidence = propagate(toy.settings(folder), dataset, folder / "cache")
+    return SimpleNamespace(folder=folder, dataset=dataset, evidence=evidence)
+
+
+@pytest.fixture(scope="session")
+def twins(biased):
+    """The guided model and its plain twin, trained on the toy set."""
+    from jcnn.training.train import train
+    from tests import toy
+
+    settings = toy.settings(biased.folder)
+    guided = train(settings, biased.dataset, biased.evidence)
+    return SimpleNamespace(guided=guided, plain=train(settings, biased.dataset))
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if (chromium := shutil.which("chromium")) is None:
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)

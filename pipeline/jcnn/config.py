@@ -1,5 +1,6 @@
 """Typed settings. Their defaults and meanings live in params.yaml alone."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -34,11 +35,18 @@ def _as_paths(value: Any) -> Any:
     return [] if value is None else [value] if isinstance(value, str) else value
 
 
+def _not_yes_or_no(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number")
+    return value
+
+
+Number = BeforeValidator(_not_yes_or_no)
 Names = Annotated[Auto | list[str], BeforeValidator(_as_list)]
 Location = Annotated[Path, AfterValidator(Path.expanduser)]
-Count = Annotated[int, Field(gt=0)]
-Side = Annotated[int, Field(ge=16, le=MAX_SIDE)]
-Share = Annotated[float, Field(gt=0, lt=1)]
+Count = Annotated[int, Number, Field(gt=0)]
+Side = Annotated[int, Number, Field(ge=16, le=MAX_SIDE)]
+Share = Annotated[float, Number, Field(gt=0, lt=1)]
 Name = Annotated[str, Field(min_length=1)]
 
 
@@ -57,8 +65,8 @@ class DataSettings(Section):
     size: Auto | Side | tuple[Side, Side]
     val_share: Share
     test_share: Share
-    train_size: Annotated[int, Field(ge=2)] | None
-    mask_count: Annotated[int, Field(ge=0)] | None
+    train_size: Annotated[int, Number, Field(ge=2)] | None
+    mask_count: Annotated[int, Number, Field(ge=0)] | None
 
     @model_validator(mode="after")
     def leave_images_for_training(self) -> Self:
@@ -80,11 +88,11 @@ class GuidanceSettings(Section):
 
 class TrainSettings(Section):
     epochs: Auto | Count
-    batch_size: Auto | Annotated[int, Field(ge=2)]
-    learning_rate: Auto | Annotated[float, Field(gt=0)]
+    batch_size: Auto | Annotated[int, Number, Field(ge=2)]
+    learning_rate: Auto | Annotated[float, Number, Field(gt=0)]
     balance: bool
     mirror: bool
-    recall: Annotated[float, Field(gt=0, le=1)] | None
+    recall: Annotated[float, Number, Field(gt=0, le=1)] | None
     device: Literal["auto", "cuda", "mps", "cpu"]
 
 
@@ -96,8 +104,8 @@ class TrackingSettings(Section):
 
 class Settings(Section):
     method: Method
-    alpha: Annotated[float, Field(ge=0)]
-    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    alpha: Annotated[float, Number, Field(ge=0)]
+    seed: Annotated[int, Number, Field(ge=0, lt=2**32)]
     data: DataSettings
     model: ModelSettings
     guidance: GuidanceSettings
@@ -171,6 +179,9 @@ def _explain(error: ValidationError, values: Mapping[str, Any]) -> Iterator[str]
         causes.setdefault(key, []).append(cause)
     for key, wanted in causes.items():
         if key in values:
-            yield f"{key} is {values[key]!r}, but should be {', or '.join(dict.fromkeys(wanted))}."
+            choices = re.findall(r"'([\w-]+)'", " ".join(wanted))
+            should = ", or ".join(dict.fromkeys(wanted))
+            nearest = suggest(str(values[key]), choices)
+            yield f"{key} is {values[key]!r}, but should be {should}.{nearest}"
         else:
             yield f"{key}: {wanted[0]}."

@@ -146,9 +146,12 @@ class Batches:
         targets = upload(self.source.dataset.targets[rows])
         if self.donors is None:
             scenes = self._load(rows, on_evidence=True)
-            images, masks, allowed = scenes.images, scenes.evidence, scenes.evidence
+            images, masks = self.augmentation(scenes.images, scenes.evidence)
+            allowed = masks
         else:
             images, masks, allowed = self._swapped(rows)
+            images, moved = self.augmentation(images, torch.cat([masks, allowed], 1))
+            masks, allowed = moved.chunk(2, 1)
         if self.tile and self.source.dataset.multilabel:  # A tile holds only some of the classes.
             targets = targets & masks.flatten(2).any(2)
         return Batch(images, targets, masks, allowed)
@@ -185,8 +188,5 @@ class Batches:
 
     def _load(self, rows: np.ndarray, *, on_evidence: bool) -> Scenes:
         if self.tile:
-            scenes = self.source.tiles(rows, self.tile, self._rng, on_evidence=on_evidence)
-        else:
-            scenes = self.source.scenes(rows)
-        images, masks = self.augmentation(scenes.images, torch.cat(scenes[1:], 1))
-        return Scenes(images, masks[:, :-1], masks[:, -1:])
+            return self.source.tiles(rows, self.tile, self._rng, on_evidence=on_evidence)
+        return self.source.scenes(rows)

@@ -34,9 +34,10 @@ def distance_to(masks: Tensor) -> Tensor:
     cell = max(1, round(side / DISTANCE_GRID))
     squares = (1 - functional.max_pool2d(masks.float(), cell, ceil_mode=True)) * 1e8
     for _ in ("rows", "columns"):  # The squared Euclidean distance separates by axis.
-        places = torch.arange(squares.shape[3], device=masks.device)
-        squares = (squares[..., None, :] + (places[:, None] - places) ** 2).amin(-1).mT
-    return _resize(squares.sqrt() * (cell / side), masks) * ~masks
+        places = torch.arange(squares.shape[3], dtype=squares.dtype, device=masks.device)
+        steps = (places[:, None] - places) ** 2
+        squares = (squares.contiguous()[..., None, :] + steps).amin(-1).mT
+    return _resize(squares.sqrt().contiguous() * (cell / side), masks).masked_fill_(masks, 0)
 
 
 def kept_region(scenes: Scenes, margins: Tensor | float) -> Tensor:

@@ -60,8 +60,8 @@ class Flip:
     """An image answered rightly on its own class's background, and wrongly on another's."""
 
     row: int
-    original: Tensor
-    swapped: Tensor
+    on_own: Tensor
+    on_other: Tensor
     answer: np.ndarray
 
 
@@ -127,7 +127,7 @@ def run_audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
             model_scores.append(right)
             flipped = torch.nonzero((right[:, 1] == 1) & (right[:, -1] < 1))[:, 0].tolist()
             for at in flipped[: MOST_FLIPS - len(model_flips)]:
-                pictures = scenes.images[at].cpu().clone(), views[-1][at].cpu().clone()
+                pictures = views[1][at].cpu().clone(), views[-1][at].cpu().clone()
                 model_flips.append(Flip(int(rows[at]), *pictures, said[at, -1].numpy()))
 
     groups, kept_share = kinds[np.concatenate(batches)], float(torch.cat(kept_shares).mean())

@@ -20,7 +20,7 @@ SUREST_SUBJECTS, SUREST_DONORS = 0.8, 0.5  # Shares of each class, by the estima
 
 
 def held_out_material(source: Source) -> Material:
-    """Audit on test images, with validation images where a class has few, on training backgrounds."""
+    """Take test images, with validation ones where a class has few, and training backgrounds."""
     dataset, evidence = source.dataset, source.evidence
     kinds, known = selection.strata(dataset.targets), source.located | source.clear
     train, val, test = (

@@ -22,7 +22,7 @@ class Scores:
     recall: list[Estimate | None]
     precision: list[Estimate | None]
     confusion: np.ndarray
-    """(true class, answer) counts. For multi-label data, the classes that were answered together."""
+    """(true class, answer) counts. For multi-label data, which classes came together."""
     groups: dict[str, Estimate]
     """Accuracy by the labels file's `group`, worst first."""
 

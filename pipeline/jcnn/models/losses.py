@@ -48,11 +48,13 @@ def jcnn_c_loss(maps: Tensor, masks: Tensor, labels: Tensor) -> Tensor:
     return mean_where(1 - share_inside(maps, masks), labels.bool() & is_drawn(masks))
 
 
-def class_loss(logits: Tensor, targets: Tensor, *, multilabel: bool) -> Tensor:
+def class_loss(
+    logits: Tensor, targets: Tensor, *, multilabel: bool, smoothing: float = 0.0
+) -> Tensor:
     """Return the mean cross-entropy against boolean targets, (batch, classes)."""
     if multilabel:
         return functional.binary_cross_entropy_with_logits(logits, targets.float())
-    return functional.cross_entropy(logits, targets.float())
+    return functional.cross_entropy(logits, targets.float(), label_smoothing=smoothing)
 
 
 def fit_masks(masks: Tensor, maps: Tensor) -> Tensor:

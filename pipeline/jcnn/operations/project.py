@@ -1,4 +1,4 @@
-"""Create, find and upgrade projects. A project is a copy of the pipeline with the user's settings."""
+"""Create, find and upgrade projects: copies of the pipeline with a user's settings."""
 
 import io
 import shutil

@@ -81,11 +81,11 @@ def mask_basis(evaluation: Evaluation) -> str:
     source, rows = evaluation.source, evaluation.rows
     drawn = int(np.sum(source.evidence.drawn[rows]))
     estimated = int(np.sum(source.located[rows])) - drawn
+    if estimated > 0 and not drawn:
+        return "These figures rest on estimated masks."
     if estimated > 0:
-        return (
-            f"They rest on estimated masks for {estimated} test images and drawn ones for {drawn}."
-        )
-    return f"They rest on the drawn masks of {drawn} test images."
+        return f"These figures rest on {estimated} estimated and {drawn} drawn test masks."
+    return f"These figures rest on {drawn} drawn test masks."
 
 
 def _headline(evaluation: Evaluation) -> str:

@@ -65,8 +65,8 @@ def flip_cards(evaluation: Evaluation, result: Result) -> list[Card]:
         Card(
             dataset.manifest["image"][flip.row],
             [
-                Picture(draw(flip.original), f"truth: {name(dataset.targets[flip.row])}"),
-                Picture(draw(flip.swapped), f"answer: {name(flip.answer)}", right=False),
+                Picture(draw(flip.on_own), name(dataset.targets[flip.row]), right=True),
+                Picture(draw(flip.on_other), name(flip.answer), right=False),
             ],
         )
         for flip in result.audit.flips

@@ -15,12 +15,16 @@ from jcnn.training.loop import Objective
 GAIN_SHARPNESS, GAIN_THRESHOLD, GAIN_MASK_WEIGHT = 10, 0.5, 10
 
 
-def create_objective(model: Classifier, method: Method, alpha: float) -> Objective:
+def create_objective(
+    model: Classifier, method: Method, alpha: float, smoothing: float = 0.0
+) -> Objective:
     """Return cross-entropy + α × the method's guidance. Both are reported, without α."""
 
     def objective(batch: Batch) -> tuple[Tensor, Tensor]:
         output = model(batch.images)
-        fit = losses.class_loss(output.logits, batch.targets, multilabel=model.spec.multilabel)
+        fit = losses.class_loss(
+            output.logits, batch.targets, multilabel=model.spec.multilabel, smoothing=smoothing
+        )
         match method:
             case "jcnn-c" | "jcnn-f":
                 guidance = model.mask_loss(output.maps, batch.allowed, batch.targets)

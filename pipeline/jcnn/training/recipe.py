@@ -30,6 +30,7 @@ class Recipe:
     samples: int  # How many images, or tiles, training sees in all.
     batch_size: int = 32
     head_boost: float = 1.0
+    smoothing: float = 0.0
     frozen_share: float = 0.0
     frozen_norms: bool = False
     augmentation: Augmentation = GENTLE

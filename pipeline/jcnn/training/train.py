@@ -70,7 +70,9 @@ def train(settings: Settings, dataset: Dataset, evidence: Evidence | None = None
             views.append(Batches(source=source, rows=val, seed=0, donors=donors, margins=margins))
         return _predict(model, views)
 
-    objective = create_objective(model, settings.method if guided else "cnn", settings.alpha)
+    objective = create_objective(
+        model, settings.method if guided else "cnn", settings.alpha, recipe.smoothing
+    )
     trainer = Trainer(model, objective, recipe.schedule(), device)
     steps = trainer.schedule.steps
     stream = batches.shuffled(batch_size, balance=settings.train.balance)

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jcnn.data import swap
 from jcnn.data.batches import Batch, Batches, Source, chunks
 from jcnn.data.selection import strata
 from jcnn.device import images_a_batch
 from jcnn.models import losses
 from jcnn.training.loop import Schedule, Trainer
 
-STEPS = 300
-SURE = 0.95
+STEPS = 500
+SURE = 0.9
+VOTE_WEIGHT, VOTE_SHARPNESS = 0.05, 5
 WIDTH = 48
 
 
@@ -52,14 +52,19 @@ def mark_giveaways(source: Source, training_rows: np.ndarray, seed: int) -> None
     kinds = torch.from_numpy(np.unique(dataset.targets, axis=0)).to(source.device.torch)
     if len(np.unique(strata(dataset.targets)[training_rows])) < 2:
         return
-    network = PatchClassifier(len(kinds))
+    network, rng = PatchClassifier(len(kinds)), np.random.default_rng(seed)
 
     def objective(batch: Batch) -> tuple[Tensor, Tensor]:
-        logits = network(batch.images)
+        shift = rng.integers(-4, 4, 2).tolist()  # Or it learns a small set's patches by heart.
+        logits = network(batch.images.roll(shift, (2, 3)))
         kind = (batch.targets[:, None] == kinds).all(2)[..., None, None]
         errors = -(logits.log_softmax(1) * kind).sum(1, keepdim=True)
-        touched = losses.fit_masks(batch.masks, logits).amax(1, keepdim=True)
-        loss = losses.mean_where(errors, functional.max_pool2d(touched, 3, 1, 1) == 0)
+        context = _context(batch.masks.roll(shift, (2, 3)), logits)
+        # Most patches say nothing, and their noise would bury a small mark. Each class's surest
+        # patch must also name the class, which leads straight to the mark.
+        surest = torch.where(context, logits.log_softmax(1), -10).amax((2, 3))
+        vote = functional.cross_entropy(VOTE_SHARPNESS * surest.exp(), kind[..., 0, 0].float())
+        loss = losses.mean_where(errors, context) + VOTE_WEIGHT * vote
         return loss, loss[None]
 
     batches = Batches(source=source, rows=training_rows, seed=seed)
@@ -71,6 +76,20 @@ def mark_giveaways(source: Source, training_rows: np.ndarray, seed: int) -> None
         scenes = source.scenes(rows)
         with torch.no_grad(), source.device.autocast():
             sure = network(scenes.images).softmax(1).amax(1, keepdim=True) > SURE
-        grown = functional.max_pool2d(sure.float(), 3, 1, 1)
-        marks = functional.interpolate(grown, dataset.size, mode="bilinear") > 0.5
-        source.evidence.set_giveaways(rows, (marks & ~swap.erased_region(scenes)).cpu().numpy())
+        context = _context(scenes.evidence, sure)
+        # Patches that touch the evidence cannot be asked, and follow their neighbours.
+        nearby = [
+            functional.avg_pool2d(cells.float(), 5, 1, 2) for cells in (sure & context, context)
+        ]
+        marks = torch.where(context, sure, nearby[0] > nearby[1] / 2)
+        grown = functional.interpolate(_grow(marks), dataset.size, mode="bilinear") > 0.5
+        source.evidence.set_giveaways(rows, grown.cpu().numpy())
+
+
+def _context(evidence: Tensor, cells: Tensor) -> Tensor:
+    """Return the cells whose patch holds no evidence."""
+    return _grow(losses.fit_masks(evidence, cells).amax(1, keepdim=True)) == 0
+
+
+def _grow(cells: Tensor) -> Tensor:
+    return functional.max_pool2d(cells.float(), 3, 1, 1)

@@ -138,7 +138,8 @@ def _estimate(estimator: Estimator, source: Source) -> np.ndarray:
         # Sure means that the probability lies near 1 or near 0, wherever there is any.
         sharpness = _area(probabilities**2) / _area(probabilities).clamp(min=1e-6)
         evidence.confidence[rows] = sharpness.numpy()
-        found[rows] = (probabilities.amax((1, 2, 3)) > 0.5).numpy()
+        seen = (probabilities > 0.5).any(1).float().mean((1, 2))
+        found[rows] = seen.sqrt().numpy() > (source.dataset.evidence_span or 0) / 2
     return found
 
 

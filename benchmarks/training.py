@@ -1,0 +1,152 @@
+"""Time jcnn's training step beside an ordinary fp32 PyTorch loop on the same network.
+
+    python -m benchmarks.training [BACKBONE ...] [--device cuda]
+
+Both sides read, augment and learn from the same images. Each runs in a process of its own, so
+that jcnn's allocator settings cannot help the baseline. Warm-up steps are not timed.
+"""
+
+import argparse
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import chain, repeat
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+from torchvision.transforms import v2
+
+from jcnn import config
+from jcnn.data.batches import Batches, Source
+from jcnn.data.convert import convert
+from jcnn.data.dataset import Dataset
+from jcnn.data.demo import write_demo
+from jcnn.data.evidence import Evidence
+from jcnn.device import choose_device, keep_freed_memory
+from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.paper import PRESETS, ByteDropout
+from jcnn.training import recipe
+from jcnn.training.loop import Schedule, Trainer
+from jcnn.training.objectives import create_objective
+
+BATCH = 32
+SECONDS = 8
+
+
+def images_a_second(step, device):
+    def settle():
+        if device.type != "cpu":
+            torch.accelerator.synchronize()
+
+    for _ in range(1 if device.type == "cpu" else 10):
+        step()
+    settle()
+    started, steps = time.perf_counter(), 0
+    while steps < 2 or time.perf_counter() - started < SECONDS:
+        step()
+        steps += 1
+    settle()
+    return BATCH * steps / (time.perf_counter() - started)
+
+
+class Augmented(torch.utils.data.Dataset):
+    def __init__(self, dataset):
+        self.images = torch.from_numpy(dataset.images(range(len(dataset)))).permute(0, 3, 1, 2)
+        self.labels = dataset.targets.argmax(1)
+        self.change = v2.Compose(
+            [
+                v2.RandomHorizontalFlip(),
+                v2.RandomAffine(45, scale=(0.7, 1.3)),
+                v2.ToDtype(torch.float32, True),
+            ]
+        )
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, row):
+        return self.change(self.images[row]), self.labels[row]
+
+
+def ordinary_step(model, dataset, device):
+    """nn.Dropout, channel-first fp32, Adam and a DataLoader."""
+    for parent in list(model.modules()):
+        for name, layer in parent.named_children():
+            if isinstance(layer, ByteDropout):
+                setattr(parent, name, nn.Dropout(layer.dropped / 256))
+    model.to(device)
+    optimiser = torch.optim.Adam(model.parameters(), 1e-4)
+    gpu = device.type == "cuda"
+    workers = {"num_workers": 8, "persistent_workers": True, "pin_memory": True} if gpu else {}
+    loader = DataLoader(Augmented(dataset), BATCH, shuffle=True, drop_last=True, **workers)
+    batches = chain.from_iterable(repeat(loader))
+
+    def step():
+        images, labels = (part.to(device) for part in next(batches))
+        logits = model.head(model.backbone.network(images)[-1]).logits
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(logits, labels).backward()
+        optimiser.step()
+
+    return step
+
+
+def jcnn_step(model, dataset, device, method):
+    keep_freed_memory()
+    rows = np.arange(len(dataset))
+    evidence = Evidence.empty(len(rows), 1, dataset.size)
+    evidence.set_masks(rows, dataset.images(rows).min(3)[:, None] > 180)
+    source = Source(dataset, evidence, device)
+    source.keep_on_gpu()
+    donors = None if method == "cnn" else rows
+    batches = Batches(source=source, rows=rows, seed=0, augmentation=recipe.PAPER, donors=donors)
+    stream = batches.shuffled(BATCH, balance=True)
+    schedule = Schedule(steps=1, learning_rate=1e-4, style="paper")
+    trainer = Trainer(model, create_objective(model, method, 1.0), schedule, device)
+    return lambda: trainer.step(next(stream))
+
+
+def measure(folder, backbone, device_name, method):
+    dataset, device = Dataset(folder / "dataset", folder / "cache"), choose_device(device_name)
+    model = Classifier(Spec(backbone=backbone, classes=dataset.classes, size=dataset.size))
+    if method is None:
+        return images_a_second(ordinary_step(model, dataset, device.torch), device.torch)
+    return images_a_second(jcnn_step(model, dataset, device, method), device.torch)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("backbones", nargs="*", default=["paper-pets", "resnet18", "resnet50"])
+    parser.add_argument("--device", default="auto")
+    options = parser.parse_args()
+    print(f"Images a second ({choose_device(options.device)}, {torch.get_num_threads()} threads)")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_demo(folder / "demo")
+        for backbone in options.backbones:
+            side = 96 if backbone in PRESETS else 160
+            data = {"images": folder / "demo/images", "labels": folder / "demo/labels.csv"}
+            data |= {"annotations": [], "size": side}
+            settings = config.load(overrides={f"data.{key}": value for key, value in data.items()})
+            convert(settings, folder / "dataset", folder / "cache", folder / "splits.csv")
+            rates = []
+            for method in (None, "cnn", "jcnn-c"):
+                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                    job = pool.submit(measure, folder, backbone, options.device, method)
+                    rates.append(job.result())
+            ordinary, plain, guided = rates
+            print(
+                f"{backbone} at {side} px: ordinary loop {ordinary:.1f}, "
+                f"jcnn plain {plain:.1f} ({plain / ordinary:.1f}×), "
+                f"jcnn guided {guided:.1f} ({guided / ordinary:.1f}×)"
+            )
+
+
+if __name__ == "__main__":
+    main()

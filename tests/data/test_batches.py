@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+
+from jcnn.data import selection
+from jcnn.data.batches import Batches, Deck, Source
+from jcnn.data.canvas import choose_size
+from jcnn.data.evidence import Evidence
+from jcnn.device import choose_device
+from jcnn.errors import SettingsError
+from tests import toy
+
+
+def test_a_deck_balances_groups_and_shows_every_row():
+    dealt = Deck(np.arange(10), np.arange(10) < 2, np.random.default_rng(0)).deal(16)
+    assert np.bincount(dealt).tolist() == [4, 4] + [1] * 8
+
+
+def swapping(dataset, evidence, **options):
+    rows = selection.split_rows(dataset, "train")
+    source = Source(dataset, evidence, choose_device("cpu"))
+    batches = Batches(source=source, rows=rows, seed=0, donors=rows, **options)
+    return next(batches.shuffled(400, balance=True))
+
+
+def test_after_a_swap_the_background_says_nothing_about_the_class(biased):
+    batch = swapping(biased.dataset, biased.evidence)
+    red = batch.images[:, 0, 0, 0] > batch.images[:, 2, 0, 0]
+    assert (red == batch.targets[:, 1]).float().mean().item() == pytest.approx(0.5, abs=0.08)
+    assert batch.images.amin(1, keepdim=True)[batch.masks].mean() > 0.8  # Still the white shape.
+
+
+@pytest.mark.parametrize("tile", [None, 24])
+def test_clear_images_get_a_seam_but_no_evidence(tmp_path, tile):
+    dataset = toy.dataset(toy.write(tmp_path, ("disc", "ok"), count=30, masks=30, radius=3))
+    evidence = Evidence.empty(len(dataset), 1, dataset.size)
+    evidence.set_masks(np.arange(len(dataset)), dataset.masks(range(len(dataset))))
+    evidence.summary.no_evidence = ["ok"]
+    batch = swapping(dataset, evidence, margins=(0.15, 0.2), tile=tile)
+    ok = batch.targets[:, 1]
+    assert torch.equal(batch.images.amin(1).amax((1, 2)) > 0.9, ~ok)
+    assert not batch.allowed[ok].any()
+    redder = batch.images[:, 0] > batch.images[:, 1]
+    seam = redder.any((1, 2)) & ~redder.all((1, 2))
+    on_green = ~redder[:, [0, -1], [0, -1]].all(1)
+    assert seam[ok & on_green].all()
+
+
+def test_selections_nest_keep_the_classes_even_and_lose_no_masks(biased):
+    def rows(pick, **changes):
+        return set(pick(biased.dataset, toy.settings(biased.folder, **changes)))
+
+    few, more = (rows(selection.training_rows, data__train_size=size) for size in (20, 60))
+    assert rows(selection.mask_rows, data__mask_count=4) < rows(selection.mask_rows) < few < more
+    assert biased.dataset.targets[list(few)].sum(0).tolist() == [10, 10]
+    with pytest.raises(SettingsError, match="mask_count is 9, but there are 8"):
+        rows(selection.mask_rows, data__mask_count=9)
+
+
+@pytest.mark.parametrize(
+    ("photo", "span", "expected"),
+    [
+        ((400, 400), 0.6, (160, 160)),
+        ((300, 600), 0.6, (128, 224)),
+        ((1000, 2000), 0.02, (416, 864)),
+    ],
+)
+def test_the_canvas_follows_the_photos_shape_and_the_evidences_size(
+    tmp_path, photo, span, expected
+):
+    assert choose_size(toy.settings(tmp_path, model__pretrained=True), [photo], [span]) == expected

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import jcnn
+from jcnn.data.evidence import Quality
+from jcnn.device import to_unit_range
+from jcnn.errors import DataError
+from jcnn.evaluation import intervals
+from jcnn.evaluation.intervals import Estimate
+from jcnn.evaluation.verdict import judge
+from tests import toy
+
+
+def scenes(shapes):
+    rng = np.random.default_rng(0)
+    images, masks = zip(*(toy.picture(shape, shape, rng) for shape in shapes), strict=True)
+    labels = torch.tensor([int(shape == "disc") for shape in shapes])
+    return to_unit_range(torch.tensor(np.stack(images))), torch.tensor(np.stack(masks)) > 0, labels
+
+
+def logits(score):
+    return torch.stack([-score, score], 1)
+
+
+def reads_the_shape(images):
+    return logits((images.amin(1) > 0.9).sum((1, 2)) - 220.0)  # A disc has more white than that.
+
+
+def reads_the_tint(images):
+    return logits((images[:, 0] - images[:, 1:].amax(1)).mean((1, 2)))
+
+
+@pytest.mark.parametrize("other", ["cross", "ok"])
+def test_it_tells_a_shortcut_from_evidence_though_both_score_perfectly(other):
+    images, masks, labels = scenes(["disc"] * 30 + [other] * 90)
+    for model in (reads_the_shape, reads_the_tint):
+        assert torch.equal(model(images).argmax(1), labels)
+    honest = jcnn.audit(reads_the_shape, images, masks, labels)
+    assert (honest.uses_shortcut, honest.other_class.value) == (False, 1)
+    assert honest.background_only.value == 0.5  # Balanced: always "not a disc" is chance.
+    fooled = jcnn.audit(reads_the_tint, images, masks, labels)
+    assert (fooled.uses_shortcut, fooled.background_only.value) == (True, 1)
+    assert fooled.other_class.value < 0.1
+    assert fooled.flips
+
+
+def test_a_model_that_pasting_upsets_is_neither_accused_nor_cleared():
+    torch.manual_seed(0)
+    result = jcnn.audit(lambda images: torch.randn(len(images), 2), *scenes(["disc", "cross"] * 60))
+    assert result.uses_shortcut is None
+    assert "not surely better than chance" in result.reason
+
+
+def test_thin_evidence_gives_no_verdict():
+    assert jcnn.audit(reads_the_shape, *scenes(["disc", "cross"] * 8)).uses_shortcut is None
+    images, masks, labels = scenes(["disc", "cross"] * 40)
+    full = jcnn.audit(reads_the_tint, images, torch.ones_like(masks), labels)
+    assert (full.uses_shortcut, "too little to swap" in full.reason) == (None, True)
+    none = jcnn.audit(reads_the_tint, images, torch.zeros_like(masks), labels)
+    assert none.figures()["swapped_accuracy"] is None
+
+
+def test_poor_estimates_neither_accuse_nor_clear():
+    poor, sound = Quality(masks=20, iou=0.2, found=0.4), Estimate(0.9, 0.85, 0.95)
+    assert judge(Estimate(0.2, 0.15, 0.25), sound, 0.5, 0.2, None)[0] is True
+    assert judge(Estimate(0.2, 0.15, 0.25), sound, 0.5, 0.2, poor)[0] is None
+    assert judge(Estimate(0.0, -0.02, 0.02), sound, 0.5, 0.2, poor)[0] is None
+    assert judge(Estimate(0.9, 0.85, 0.95), sound, 0.5, 0.2, poor)[0] is True
+
+
+def test_the_model_is_left_as_it_was_found():
+    model = nn.Sequential(nn.BatchNorm2d(3), nn.Dropout().eval(), nn.Flatten(), nn.LazyLinear(2))
+    jcnn.audit(model, *scenes(["disc", "cross"] * 4))
+    assert [layer.training for layer in model] == [True, False, True, True]
+    assert model[0].num_batches_tracked == 0
+
+
+def test_mismatched_shapes_are_explained():
+    images, masks, labels = scenes(["disc", "cross"])
+    with pytest.raises(DataError, match=r"masks \(n, H, W\)"):
+        jcnn.audit(reads_the_shape, images, masks[:, :8], labels)
+
+
+def test_wilsons_interval_matches_the_textbook():
+    assert intervals.proportion(np.arange(10) < 8) == pytest.approx((0.8, 0.4902, 0.9433), abs=1e-4)
+    assert intervals.proportion(np.array([])) is None
+
+
+@pytest.mark.parametrize("gap", [0.02, 0.3])
+def test_the_gaps_interval_covers_the_truth_with_a_rare_class(gap):
+    rng, groups = np.random.default_rng(0), np.repeat([0, 1], [15, 100])
+    estimates = [intervals.balanced_difference(rng.random(115) < gap, groups) for _ in range(400)]
+    assert np.mean([found.low <= gap <= found.high for found in estimates]) > 0.92
