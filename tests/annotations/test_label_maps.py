@@ -92,3 +92,14 @@ def test_a_mask_of_the_stored_pixels_turns_with_its_image(tmp_path):
     save(tmp_path / "images/a.jpg", photo("a", SIZE), exif=turned_exif(6))
     masks, _ = exported(save(tmp_path / "a.png", FIRST), tmp_path / "images", tmp_path / "out")
     assert np.array_equal(masks["a"], np.rot90(FIRST, -1))
+
+
+def test_one_trimap_among_binary_masks_is_still_in_doubt(tmp_path):
+    for name in "abcd":
+        save(tmp_path / f"images/{name}.jpg", photo(name, SIZE))
+        save(tmp_path / f"masks/{name}.png", values(2, 1, 2) if name == "d" else FIRST)
+    folders = [tmp_path / name for name in ("masks", "images", "out")]
+    with pytest.raises(DataError, match="--foreground"):
+        exported(*folders)
+    masks, _ = exported(*folders, ["1"])
+    assert np.array_equal(list(masks.values()), [FIRST] * 4)

@@ -61,6 +61,7 @@ def nearly(mask, expected):
         ("labelformat/instances_with_binary_mask.json", None, None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:__array__ implementation")
 def test_coco_agrees_with_pycocotools(formats, masks_of, tmp_path, document, images, count):
     content = json.loads((formats / "coco" / document).read_text())
     for image in [] if images else content["images"]:
@@ -95,6 +96,7 @@ def test_voc_boxes_count_from_one(formats, masks_of):
 
 
 @pytest.mark.parametrize("folder", ["labelformat-boxes", "label-studio-sdk"])
+@pytest.mark.filterwarnings("ignore:__array__ implementation")
 def test_yolo_boxes(formats, masks_of, folder):
     masks = masks_of(f"yolo/{folder}/labels", f"yolo/{folder}/images")
     for path in (formats / "yolo" / folder / "labels").rglob("*.txt"):

@@ -73,3 +73,13 @@ def test_one_image_under_two_labels_is_left_out(tmp_path):
     save(project.images / "dog/slip.png", photo("cat/cat0.png"))
     assert list(project.column("split")) == ["cat/cat1.png", "dog/dog0.png"]
     assert len(project.problems(Cause.COPIES_WITH_TWO_LABELS)) == 2
+
+
+def test_neither_blank_slices_nor_a_left_out_copy_tie_patients_together(tmp_path):
+    project = Project(tmp_path)
+    for split, patient in (("train", "case1"), ("train", "case2"), ("test", "case3")):
+        project.add(f"{split}/ill/{patient}/a.png", f"{split}/well/{patient}/b.png")
+        save(project.images / split / "ill" / patient / "blank.png", np.zeros((32, 32), np.uint8))
+    save(project.images / "train/ill/case1/leak.png", photo("test/ill/case3/a.png"))
+    rows = project.convert().manifest
+    assert rows.groupby("unit")["split"].agg(["size", "nunique"]).values.tolist() == [[3, 1]] * 3

@@ -35,6 +35,7 @@ def sparse(path, size):
 
 
 @pytest.mark.parametrize("side", [12_500, 60_000])
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels(tmp_path, side):
     [(_, error)] = read_fitted([png_claiming(tmp_path / "a.png", side)], (8, 8))
     assert "limit of 150 megapixels" in str(error)

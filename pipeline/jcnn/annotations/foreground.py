@@ -49,9 +49,13 @@ class Foreground:
     def values(self, maps: Sequence[Summary], source: str) -> list[list[int]]:
         """Return the values that count in each label map of one source."""
         found = {value for summary in maps for value in summary.values}
-        is_binary = found <= {0, 255} or found <= {0, 1}
-        if self._values and (self._values & (found - {0}) or not is_binary or 0 in self._values):
-            return [[value for value in m.values if value in self._values] for m in maps]
+        has_void = any(_void(summary) for summary in maps)
+        says_nothing = found <= {0, 1} and found.isdisjoint(self._values)
+        if self._values and not says_nothing:
+            # Plain 0/255 masks may lie among label maps whose values were chosen.
+            binary = set() if has_void or 0 in self._values else {0, 255}
+            chosen = ({255} if binary.issuperset(m.values) else self._values for m in maps)
+            return [sorted(own & set(m.values)) for own, m in zip(chosen, maps, strict=True)]
         if _in_doubt(maps, found):
             raise DataError(
                 f"{source}: the masks hold the values {_listed([spell(v) for v in sorted(found)])}"
@@ -59,7 +63,6 @@ class Foreground:
                 "--foreground, or as data.foreground in params.yaml. For a trimap in which 2 is "
                 "the background, that is --foreground 1,3."
             )
-        has_void = any(_void(summary) for summary in maps)
         return [
             sorted(set(m.values) - {0} - (VOIDS if has_void and m.palette else _void(m)))
             for m in maps
@@ -80,8 +83,10 @@ def _in_doubt(maps: Sequence[Summary], found: set[int]) -> bool:
             ids = set(summary.values) - VOIDS
             if max(ids) > max(HIGHEST_ID_BESIDE_VOID, 2 * len(ids)):
                 return True
-    if all(m.palette and 0 in m.values for m in maps) and 255 in found:
+    if all(m.palette for m in maps) and 255 in found:
         return False  # VOC's convention.
+    if any(0 not in m.values and len(m.values) > 1 for m in maps):
+        return True  # Such as one trimap among binary masks.
     # Where 0 is scarce or keeps from the edges, it is a class or the masks are inverted.
     if not (varied := [m for m in maps if len(m.values) > 1]):
         return False

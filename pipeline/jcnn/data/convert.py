@@ -52,6 +52,7 @@ def convert(settings: Settings, out: Path, cache: Path, splits_record: Path) -> 
     with splits.open_record(splits_record, cache / "splits.lock") as record:
         splits.assign(kept(everything), record, data.val_share, data.test_share)
         problems += copies.check_splits(kept(everything))
+        splits.number_units(kept(everything))  # A copy that is left out ties no units together.
         # Splits drawn from data that must first be corrected would bind the corrected data too.
         faulty = withheld_groups or any(problem.cause.stops for problem in problems)
         if not faulty and splits.are_sound(kept(everything)):

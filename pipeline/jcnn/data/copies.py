@@ -1,7 +1,9 @@
 """Keep the copies of an image on one side of the splits."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+
+import numpy as np
 
 from jcnn.annotations.shapes import Size
 from jcnn.data import duplicates, images
@@ -9,17 +11,22 @@ from jcnn.data.cache import ArrayCache
 from jcnn.data.problems import Cause, Problem
 from jcnn.data.samples import Sample, number_sets
 from jcnn.data.splits import SPLITS
+from jcnn.data.threads import in_threads
 
 
 def mark(samples: list[Sample], pixels: ArrayCache, size: Size) -> None:
     """Give one number to the samples that are exact or near copies of each other."""
+
+    def unpadded(sample: Sample) -> np.ndarray:
+        return pixels[sample.key][images.window(sample.header.size, size)]
+
+    # Blank slices are all alike, and would tie every patient to every other.
+    uses = Counter(sample.key for sample in samples)
+    samples = [s for s in samples if uses[s.key] == 1 or np.ptp(unpadded(s), axis=(0, 1)).any()]
     distinct = list({sample.key: sample for sample in samples}.values())
     thumbnails = ArrayCache(pixels.folder / "thumbnails")
-    thumbnails.add(
-        (s.key, duplicates.thumbnail(pixels[s.key][images.window(s.header.size, size)]))
-        for s in distinct
-        if s.key not in thumbnails
-    )
+    missing = [sample for sample in distinct if sample.key not in thumbnails]
+    thumbnails.add(in_threads(lambda s: (s.key, duplicates.thumbnail(unpadded(s))), missing))
     ties: dict[str, list[object]] = {sample.key: [sample.key] for sample in distinct}
     pairs = duplicates.near_copies(len(distinct), lambda row: thumbnails[distinct[row].key])
     for first, second in ((distinct[a], distinct[b]) for a, b in pairs):
@@ -61,5 +68,6 @@ def check_splits(samples: list[Sample]) -> Iterator[Problem]:
 def _sets(samples: list[Sample]) -> list[list[Sample]]:
     sets = defaultdict(list)
     for sample in samples:
-        sets[sample.copies].append(sample)
+        if sample.copies is not None:
+            sets[sample.copies].append(sample)
     return [members for members in sets.values() if len(members) > 1]

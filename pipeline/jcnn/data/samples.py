@@ -19,7 +19,7 @@ class Sample:
         masks: Runs at the image's own size, by label; None if nothing was drawn.
         labels: None if unknown. Only in multi-label data can it be empty.
         patient: The labels file's or the header's id. It is never written out.
-        copies: A number shared by the samples that are copies of each other.
+        copies: A number shared by the samples that are copies of each other; None if blank.
     """
 
     file: File

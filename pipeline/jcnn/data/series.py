@@ -52,16 +52,15 @@ class SeriesIndex:
         *folders, file = map(folded, mask.name.split("/"))
         words = [*folders, stem(file)]
 
-        def fit(names: list[str]) -> tuple[int, bool]:
+        def shared(names: list[str]) -> int:
             own = map(folded, names[0].split("/")[:-1])
-            shared = sum(any(f"{word}_".startswith(f"{part}_") for word in words) for part in own)
-            return shared, self._holds(summary, names)
+            return sum(any(f"{word}_".startswith(f"{part}_") for word in words) for part in own)
 
-        fits = [(fit(names), names) for names in self._by_series.values()]
-        if len(fits) == 1:  # If it does not fit, drawing it will say why.
-            return [fits[0][1]]
-        best = max((score for score, _ in fits), default=(0, False))
-        return [names for score, names in fits if score == best and any(best)]
+        most = max(map(shared, self._by_series.values()), default=0)
+        named = [names for names in self._by_series.values() if shared(names) == most]
+        if len(named) == 1:  # If it does not fit, drawing it will say why.
+            return named
+        return [names for names in named if self._holds(summary, names)]
 
     def _holds(self, summary: Summary, names: list[str]) -> bool:
         for header in (self._headers[name] for name in names):

@@ -45,9 +45,10 @@ class Record:
                 gone[stem(name)].add(split)
         for sample in samples:
             own = self._by_name.get(_as_text(sample.name))
-            if own and (own[0] == sample.key or sample.key not in self._by_key):
+            by_content = sample.copies is not None and sample.key in self._by_key
+            if own and (own[0] == sample.key or not by_content):
                 yield own[1]
-            elif sample.key in self._by_key:
+            elif by_content:
                 yield self._by_key[sample.key]
             else:
                 former = gone.get(stem(sample.name), set())
@@ -73,8 +74,8 @@ def open_record(path: Path, lock: Path) -> Iterator[Record]:
 
 
 def number_units(samples: list[Sample]) -> None:
-    """Give one number to the samples that share a patient, a file or a set of copies."""
-    ties = ([sample.patient, sample.file.hash, sample.copies] for sample in samples)
+    """Give one number to the samples that share a patient, a scan or a set of copies."""
+    ties = ([sample.patient, sample.scan, sample.copies] for sample in samples)
     for sample, number in zip(samples, number_sets(ties), strict=True):
         sample.unit = number
 

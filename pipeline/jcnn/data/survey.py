@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal
@@ -215,12 +215,12 @@ class Survey:
 
 
 def _header(file: File) -> dict[str, object]:
-    return asdict(frames.read_header(Path(file.path)))
+    return vars(frames.read_header(Path(file.path)))
 
 
 def _summary(file: File) -> dict[str, object]:
     with parsing():
-        return asdict(label_maps.summarise(Path(file.path)))
+        return vars(label_maps.summarise(Path(file.path)))
 
 
 def _folder_label(mask: File, image: str) -> str:
