@@ -64,7 +64,7 @@ stages:
     desc: Train the plain twin, with the same data, seed and budget.
     cmd: python -m stages.train_plain
     deps: [stages/train_plain.py, build/stamp.json, build/dataset, build/validation.json]
-    params: [method, seed, data.train_size, model.backbone, model.pretrained, train]
+    params: [method, seed, data.train_size, data.no_evidence, model.backbone, model.pretrained, train]
     outs: [build/plain]
 
   train:
@@ -77,6 +77,7 @@ stages:
       - seed
       - data.train_size
       - data.mask_count
+      - data.no_evidence
       - model.backbone
       - model.pretrained
       - guidance

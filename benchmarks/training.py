@@ -114,8 +114,8 @@ def measure(folder, backbone, device_name, method):
     dataset, device = Dataset(folder / "dataset", folder / "cache"), choose_device(device_name)
     model = Classifier(Spec(backbone=backbone, classes=dataset.classes, size=dataset.size))
     if method is None:
-        return images_a_second(ordinary_step(model, dataset, device.torch), device.torch)
-    return images_a_second(jcnn_step(model, dataset, device, method), device.torch)
+        return images_a_second(ordinary_step(model, dataset, device.where), device.where)
+    return images_a_second(jcnn_step(model, dataset, device, method), device.where)
 
 
 def main():

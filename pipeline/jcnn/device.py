@@ -15,25 +15,25 @@ PIXELS_A_BATCH = 32 * 160 * 160
 
 @dataclass(frozen=True)
 class Device:
-    torch: torch.device
-    precision: "torch.dtype"
+    where: torch.device
+    precision: torch.dtype
 
     def __str__(self) -> str:
-        return f"{self.torch.type}, {str(self.precision).removeprefix('torch.')}"
+        return f"{self.where.type}, {str(self.precision).removeprefix('torch.')}"
 
-    def autocast(self) -> "torch.autocast":
+    def autocast(self) -> torch.autocast:
         mixed = self.precision != torch.float32
-        return torch.autocast(self.torch.type, self.precision if mixed else None, enabled=mixed)
+        return torch.autocast(self.where.type, self.precision if mixed else None, enabled=mixed)
 
     def place(self, network: nn.Module) -> None:
-        network.to(self.torch, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(self.where, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def upload(self, array: np.ndarray) -> Tensor:
         """Copy an array to the device without waiting for the device."""
         tensor = torch.from_numpy(array)
-        if self.torch.type == "cuda":
-            return tensor.pin_memory().to(self.torch, non_blocking=True)
-        return tensor.to(self.torch)
+        if self.where.type == "cuda":
+            return tensor.pin_memory().to(self.where, non_blocking=True)
+        return tensor.to(self.where)
 
 
 def choose_device(name: str = "auto") -> Device:

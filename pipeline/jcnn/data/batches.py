@@ -38,9 +38,9 @@ class Source:
 
     def __init__(self, dataset: Dataset, evidence: Evidence, device: Device) -> None:
         self.dataset, self.evidence, self.device = dataset, evidence, device
-        self.located = evidence.located().any(1)
+        self.located = np.asarray(evidence.located().any(1))
         without = [dataset.classes.index(name) for name in evidence.summary.no_evidence]
-        self.clear = ~np.delete(dataset.targets, without, axis=1).any(1)
+        self.clear = np.delete(dataset.targets, without, axis=1).sum(1) == 0
         """True for the images that hold no evidence at all."""
         self._resident: tuple[Tensor, Tensor] | None = None
 
@@ -48,11 +48,11 @@ class Source:
         """Hold all rows in GPU memory if they take under a third of what is free."""
         count, channels = self.evidence.bits.shape[:2]
         height, width = self.dataset.size
-        if self.device.torch.type != "cuda" or self._resident is not None:
+        if self.device.where.type != "cuda" or self._resident is not None:
             return
         if count * height * width * (3 + channels) > torch.cuda.mem_get_info()[0] / 3:
             return
-        place = self.device.torch
+        place = self.device.where
         pixels = torch.empty(count, height, width, 3, dtype=torch.uint8, device=place)
         masks = torch.empty(count, channels, height, width, dtype=torch.bool, device=place)
         for rows in chunks(np.arange(count), self.dataset.size):

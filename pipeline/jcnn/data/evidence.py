@@ -55,20 +55,26 @@ class Evidence:
 
     Attributes:
         bits: (rows, K + 1, H, W / 8). The last channel marks giveaways in the context.
-        drawn: (rows,), true where the mask is the user's.
+        by_user: (rows, K), true where the mask is drawn.
         confidence: (rows,), the estimator's in [0, 1], or 1 where nothing was estimated.
     """
 
     bits: np.ndarray
     width: int
-    drawn: np.ndarray
+    by_user: np.ndarray
     confidence: np.ndarray
     summary: Summary
 
     @classmethod
     def empty(cls, rows: int, channels: int, size: tuple[int, int]) -> Self:
         bits = np.zeros((rows, channels + 1, size[0], -(-size[1] // 8)), np.uint8)
-        return cls(bits, size[1], np.zeros(rows, bool), np.ones(rows, np.float32), Summary())
+        by_user = np.zeros((rows, channels), bool)
+        return cls(bits, size[1], by_user, np.ones(rows, np.float32), Summary())
+
+    @property
+    def drawn(self) -> np.ndarray:
+        """(rows,), true for the images that have a drawn mask."""
+        return self.by_user.sum(1) > 0
 
     def masks(self, rows: np.ndarray) -> np.ndarray:
         """Return booleans (rows, K + 1, H, W)."""
@@ -82,10 +88,12 @@ class Evidence:
 
     def located(self) -> np.ndarray:
         """Return (rows, K), true where the mask is not empty."""
-        return self.bits[:, :-1].any((2, 3))
+        return self.bits[:, :-1].max((2, 3)) > 0
 
     def without_estimates(self) -> Self:
-        return replace(self, bits=self.bits * self.drawn[:, None, None, None])
+        bits = self.bits.copy()
+        bits[:, :-1][~self.by_user] = 0
+        return replace(self, bits=bits)
 
     def save(self, folder: Path) -> None:
         with files.atomic(folder) as draft:
@@ -94,7 +102,7 @@ class Evidence:
                 draft / "masks.npz",
                 bits=self.bits,
                 width=self.width,
-                drawn=self.drawn,
+                by_user=self.by_user,
                 confidence=self.confidence,
             )
 
@@ -103,7 +111,7 @@ class Evidence:
         summary = Summary.model_validate(files.read_json(folder / "summary.json"))
         with np.load(folder / "masks.npz") as arrays:
             bits, width = arrays["bits"], int(arrays["width"])
-            return cls(bits, width, arrays["drawn"], arrays["confidence"], summary)
+            return cls(bits, width, arrays["by_user"], arrays["confidence"], summary)
 
 
 def is_small(span: float | None) -> bool:

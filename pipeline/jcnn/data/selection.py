@@ -6,6 +6,7 @@ import pandas as pd
 from jcnn import files
 from jcnn.config import Settings
 from jcnn.data.dataset import Dataset
+from jcnn.data.evidence import is_small
 from jcnn.errors import SettingsError
 
 
@@ -36,6 +37,27 @@ def mask_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
     rows = training_rows(dataset, settings)
     rows = _stratified_order(dataset, rows[has_drawn_mask(dataset)[rows]], settings.seed)
     return _first(rows, settings.data.mask_count, "data.mask_count", "training images with masks")
+
+
+def undrawn_classes(dataset: Dataset, rows: np.ndarray) -> list[str]:
+    """Return the classes that none of these rows has, leaving out those known to be clear."""
+    drawn = dataset.targets[rows].any(0)
+    missing = (name for name, found in zip(dataset.classes, drawn, strict=True) if not found)
+    return [name for name in missing if name not in dataset.no_evidence]
+
+
+def clear_classes(dataset: Dataset, settings: Settings) -> list[str]:
+    """Return the classes that hold no evidence, as far as the annotations alone can tell.
+
+    Where spots are drawn for every class but one, that one is "healthy" or "ok". Asking a mask
+    estimator would be unsafe, as it may take a mark that only this class has for a spot.
+    """
+    rows = split_rows(dataset, "train")
+    undrawn = undrawn_classes(dataset, rows[has_drawn_mask(dataset)[rows]])
+    open_question = settings.data.no_evidence == "auto" and not dataset.multilabel
+    if open_question and is_small(dataset.evidence_span) and len(undrawn) == 1:
+        return list(dataset.no_evidence) or undrawn
+    return list(dataset.no_evidence)
 
 
 def _stratified_order(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:

@@ -123,7 +123,7 @@ def _timm_network(name: str, pretrained: bool, stages: tuple[int, ...]) -> Any:
     fixed_size = facts is not None and facts.fixed_input_size
     options: dict[str, Any] = {"dynamic_img_size": True, "dynamic_img_pad": True}
     try:
-        network = timm.create_model(
+        network: Any = timm.create_model(
             source,
             pretrained=pretrained,
             features_only=True,

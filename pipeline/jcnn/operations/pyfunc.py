@@ -4,11 +4,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import mlflow
 import pandas as pd
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
 
 
-class ImageClassifier(mlflow.pyfunc.PythonModel):
+class ImageClassifier(PythonModel):
     def load_context(self, context: Any) -> None:
         from jcnn.models.classifier import load_model
 
@@ -24,4 +25,4 @@ class ImageClassifier(mlflow.pyfunc.PythonModel):
             return predict(self.model, paths).drop(columns="image")
 
 
-mlflow.models.set_model(ImageClassifier())
+set_model(ImageClassifier())

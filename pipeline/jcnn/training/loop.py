@@ -49,9 +49,9 @@ class Trainer:
             if parameter.requires_grad:
                 groups[name.startswith("head.")].append(parameter)
         rate = schedule.learning_rate
+        rates = {False: rate, True: rate * schedule.head_boost}
         self._optimiser = torch.optim.AdamW(
-            [{"params": groups[False]}, {"params": groups[True], "lr": rate * schedule.head_boost}],
-            lr=rate,
+            [{"params": group, "lr": rates[is_head]} for is_head, group in groups.items()],
             weight_decay=0 if schedule.style == "paper" else 0.05,
             fused=True,
         )

@@ -49,7 +49,7 @@ class PatchClassifier(nn.Module):
 def mark_giveaways(source: Source, training_rows: np.ndarray, seed: int) -> None:
     """Learn from the training rows, and mark every row of `source.evidence`."""
     dataset = source.dataset
-    kinds = torch.from_numpy(np.unique(dataset.targets, axis=0)).to(source.device.torch)
+    kinds = torch.from_numpy(np.unique(dataset.targets, axis=0)).to(source.device.where)
     if len(np.unique(strata(dataset.targets)[training_rows])) < 2:
         return
     network, rng = PatchClassifier(len(kinds)), np.random.default_rng(seed)

@@ -40,23 +40,10 @@ def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
     training = selection.training_rows(dataset, settings)
     teachers = selection.mask_rows(dataset, settings)
     evidence = _drawn_evidence(dataset, teachers)
+    summary = evidence.summary
+    summary.no_evidence = selection.clear_classes(dataset, settings)
     if not len(teachers):
         return evidence
-
-    summary, small = evidence.summary, is_small(dataset.evidence_span)
-    drawn_classes = dataset.targets[teachers].any(0)
-    if dataset.multilabel:
-        drawn_classes = evidence.located()[teachers].any(0)
-    undrawn = [
-        name
-        for name, drawn in zip(dataset.classes, drawn_classes, strict=True)
-        if not drawn and name not in summary.no_evidence
-    ]
-    may_infer = settings.data.no_evidence == "auto" and not dataset.multilabel
-    if may_infer and small and len(undrawn) == 1 and not summary.no_evidence:
-        # Spots are drawn for every class but one: that one is "healthy" or "ok". Asking the
-        # estimator would be unsafe, as it may take a mark that only this class has for a spot.
-        summary.no_evidence, undrawn = undrawn, []
 
     device = choose_device(settings.train.device)
     source = Source(dataset, evidence, device)
@@ -64,16 +51,21 @@ def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
     teachers = np.random.default_rng(settings.seed).permutation(teachers)
     summary.estimator, summary.quality = estimator.name, _measure(estimator, source, teachers)
     estimator.fit(teachers)
-    found = _estimate(estimator, source)
+    seen = _estimate(estimator, source)
 
-    for name in undrawn:
-        rows = np.flatnonzero(dataset.targets[:, dataset.classes.index(name)] & ~evidence.drawn)
-        if may_infer and found[np.intersect1d(rows, training)].mean() < 0.5:
-            summary.no_evidence.append(name)
-            evidence.bits[rows], evidence.confidence[rows] = 0, 1
-        else:
-            summary.undrawn_classes.append(name)
-    if small:
+    if dataset.multilabel:
+        _keep_undrawn_labels_whole(dataset, evidence, teachers)
+    else:
+        for name in selection.undrawn_classes(dataset, teachers):
+            of_class = dataset.targets[:, dataset.classes.index(name)]
+            if name in summary.no_evidence:
+                continue
+            if settings.data.no_evidence == "auto" and seen[training][of_class[training]].mean() < 0.5:
+                summary.no_evidence.append(name)
+                evidence.bits[of_class & ~evidence.drawn], evidence.confidence[of_class] = 0, 1
+            else:
+                summary.undrawn_classes.append(name)
+    if is_small(dataset.evidence_span):
         mark_giveaways(Source(dataset, evidence, device), training, settings.seed)
     return evidence
 
@@ -81,16 +73,20 @@ def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
 def _drawn_evidence(dataset: Dataset, teachers: np.ndarray) -> Evidence:
     """Held-out images keep their drawn masks too, for evaluation; nothing learns from those."""
     channels = len(dataset.classes) if dataset.multilabel else 1
-    evidence = Evidence.empty(len(dataset.manifest), channels, dataset.size)
-    evidence.drawn = (
-        selection.has_drawn_mask(dataset) & (dataset.manifest["split"] != "train").values
-    )
-    evidence.drawn[teachers] = True
-    for rows in chunks(np.flatnonzero(evidence.drawn), dataset.size):
+    evidence = Evidence.empty(len(dataset), channels, dataset.size)
+    held_out = selection.has_drawn_mask(dataset) & (dataset.manifest["split"] != "train")
+    for rows in chunks(np.union1d(teachers, np.flatnonzero(held_out)), dataset.size):
         evidence.set_masks(rows, dataset.masks(rows))
+    evidence.by_user = evidence.located()
     evidence.summary.drawn = len(teachers)
-    evidence.summary.no_evidence = list(dataset.no_evidence)
     return evidence
+
+
+def _keep_undrawn_labels_whole(dataset: Dataset, evidence: Evidence, teachers: np.ndarray) -> None:
+    """A label that nobody drew could be anywhere, so its mask is the whole image."""
+    for channel in np.flatnonzero(~evidence.by_user[teachers].any(0)):
+        evidence.summary.undrawn_classes.append(dataset.classes[channel])
+        evidence.bits[dataset.targets[:, channel] & ~evidence.by_user[:, channel], channel] = 255
 
 
 def _choose_estimator(
@@ -129,18 +125,21 @@ def _measure(estimator: Estimator, source: Source, teachers: np.ndarray) -> Qual
 
 def _estimate(estimator: Estimator, source: Source) -> np.ndarray:
     """Fill in the masks that are not drawn, and return in which rows evidence was really seen."""
-    evidence = source.evidence
-    found = evidence.drawn.copy()
-    batches = chunks(np.flatnonzero(~evidence.drawn & ~source.clear), source.dataset.size)
+    dataset, evidence = source.dataset, source.evidence
+    expected = dataset.targets if dataset.multilabel else ~source.clear[:, None]
+    missing = expected & ~evidence.by_user
+    seen = evidence.drawn
+    batches = chunks(np.flatnonzero(missing.any(1)), dataset.size)
     for rows in track(batches, "Estimating masks", len(batches)):
         probabilities = estimator.predict(rows)
-        evidence.set_masks(rows, _to_masks(probabilities, source, rows).numpy())
+        estimates = _to_masks(probabilities, source, rows).numpy() & missing[rows, :, None, None]
+        evidence.set_masks(rows, evidence.masks(rows)[:, :-1] | estimates)
         # Sure means that the probability lies near 1 or near 0, wherever there is any.
         sharpness = _area(probabilities**2) / _area(probabilities).clamp(min=1e-6)
         evidence.confidence[rows] = sharpness.numpy()
-        seen = (probabilities > 0.5).any(1).float().mean((1, 2))
-        found[rows] = seen.sqrt().numpy() > (source.dataset.evidence_span or 0) / 2
-    return found
+        spans = (probabilities > 0.5).any(1).float().mean((1, 2)).sqrt()
+        seen[rows] = spans.numpy() > (dataset.evidence_span or 0) / 2
+    return seen
 
 
 def _to_masks(probabilities: Tensor, source: Source, rows: np.ndarray) -> Tensor:
