@@ -18,8 +18,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from jcnn import config
-from jcnn.data.convert import convert
 from jcnn.data.dataset import Dataset
+from jcnn.data.intake.convert import convert
 
 SIDE = 160
 RUNS = 3

@@ -4,8 +4,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from jcnn import config
-from jcnn.data.convert import convert
 from jcnn.data.dataset import Dataset
+from jcnn.data.intake.convert import convert
 
 SIDE = 32
 TINTS = {"disc": (150, 40, 40), "cross": (40, 60, 150), "ok": (40, 130, 60)}

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 from jcnn.errors import DataError
-from tests.data.intake import agree_to_an_edge_pixel, block, exported, photo, save, turned_exif
+from tests.folders import agree_to_an_edge_pixel, block, exported, photo, save, turned_exif
 
 SIZE = (40, 48)
 FIRST, SECOND = block(SIZE, 4, 4, 20, 20), block(SIZE, 26, 22, 40, 34)

@@ -12,7 +12,7 @@ from skimage.draw import polygon2mask
 
 from jcnn.data.images import read_fitted
 from jcnn.errors import DataError
-from tests.data.intake import agree_to_an_edge_pixel, block, exported, save
+from tests.folders import agree_to_an_edge_pixel, block, exported, save
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from jcnn.errors import DataError
 from tests.annotations.writers import ANY_SHAPE, BOXES_ONLY, Scene
-from tests.data.intake import agree_to_an_edge_pixel, exported, photo, save
+from tests.folders import agree_to_an_edge_pixel, exported, photo, save
 
 SEEDS = range(8)
 

@@ -3,7 +3,7 @@ import pytest
 
 from jcnn.errors import DataError
 from tests.annotations.writers import label_studio_task
-from tests.data.intake import block, exported, photo, save, turned_exif
+from tests.folders import block, exported, photo, save, turned_exif
 
 
 @pytest.fixture

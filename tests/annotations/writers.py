@@ -7,7 +7,7 @@ import numpy as np
 from pycocotools import mask as coco
 from skimage.draw import polygon2mask
 
-from tests.data.intake import block, save
+from tests.folders import block, save
 
 
 @dataclass

@@ -5,7 +5,7 @@ from PIL import Image, ImageOps
 
 from jcnn.data.images import fit, fit_mask, read_fitted
 from jcnn.errors import DataError
-from tests.data.intake import block, photo, save, turned_exif
+from tests.folders import block, photo, save, turned_exif
 
 
 def read(path, size):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from jcnn.data.images import read_fitted
-from jcnn.data.problems import Cause
+from jcnn.data.intake.problems import Cause
 from jcnn.errors import DataError
 from tests.annotations.test_round_trip import damage
-from tests.data.intake import Project, block, exported, photo
+from tests.folders import Project, block, exported, photo
 
 h5py, nibabel, nrrd, pydicom = map(pytest.importorskip, ("h5py", "nibabel", "nrrd", "pydicom"))
 

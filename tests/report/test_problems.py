@@ -5,9 +5,9 @@ import re
 import numpy as np
 from PIL import Image
 
-from jcnn.data.problems import Cause, Problem
+from jcnn.data.intake.problems import Cause, Problem
 from jcnn.report.problems import write_page
-from tests.data.intake import Project, block, save
+from tests.folders import Project, block, save
 
 
 def test_the_page_escapes_names_loads_nothing_and_shows_the_mask_on_its_image(tmp_path):

@@ -5,9 +5,9 @@ from PIL import Image
 from jcnn import config
 from jcnn.data import selection
 from jcnn.data.batches import Source
-from jcnn.data.convert import convert
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
+from jcnn.data.intake.convert import convert
 from jcnn.device import choose_device
 from jcnn.training.propagation.giveaways import mark_giveaways
 from jcnn.training.propagation.propagate import propagate

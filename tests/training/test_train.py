@@ -92,7 +92,9 @@ def test_a_threshold_reaches_its_recall_on_new_cases(biased):
     for _ in range(300):
         scores = np.concatenate([rng.uniform(0, 0.6, 40), rng.uniform(0, 1, 40)])
         probabilities = np.stack([1 - scores, scores], 1)
-        found.append(1 - thresholds_for_recall(0.9, probabilities, targets, biased.dataset, [])["disc"])
+        found.append(
+            1 - thresholds_for_recall(0.9, probabilities, targets, biased.dataset, [])["disc"]
+        )
     assert 0.9 <= np.mean(found) < 0.94
 
 

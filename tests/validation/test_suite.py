@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jcnn.data.problems import Cause, by_cause
+from jcnn.data.intake.problems import Cause, by_cause
 from jcnn.validation import suite, verdict
-from tests.data.intake import Project, block, photo, save
+from tests.folders import Project, block, photo, save
 
 SPOT = block((32, 32), 4, 4, 12, 12)
 

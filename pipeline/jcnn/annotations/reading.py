@@ -58,7 +58,9 @@ def parsing(name: object = None) -> Iterator[None]:
 def _describe(error: Exception) -> str:
     match error:
         case ModuleNotFoundError():
-            return f"reading it needs {error.name}. Run: pip install 'jcnn[medical]'"
+            return (
+                f"reading it needs {error.name}. In jcnn's checkout, run: pip install '.[medical]'"
+            )
         case UnicodeDecodeError():
             return "it is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as CSV UTF-8)"
         case RecursionError():

@@ -51,7 +51,7 @@ def masks(
 ) -> None:
     """Turn annotations into black-and-white PNG masks, without a project."""
     from jcnn import config
-    from jcnn.data.export import write_masks
+    from jcnn.data.intake.export import write_masks
 
     chosen = config.load(overrides={"data.foreground": foreground}).data.foreground
     count, warnings = write_masks(annotations, images, out, chosen)

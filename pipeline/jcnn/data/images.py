@@ -10,9 +10,10 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 from jcnn.annotations import matlab, pictures
 from jcnn.annotations.reading import MATLAB, VOLUMES, is_dicom, parsing
 from jcnn.annotations.shapes import Size
-from jcnn.data import roles, scans
-from jcnn.data.frames import slice_name
-from jcnn.data.inventory import walk
+from jcnn.data import scans
+from jcnn.data.intake import roles
+from jcnn.data.intake.frames import slice_name
+from jcnn.data.intake.inventory import walk
 from jcnn.data.threads import in_threads
 from jcnn.errors import DataError
 

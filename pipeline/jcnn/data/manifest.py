@@ -13,8 +13,8 @@ from jcnn.annotations.names import plain
 from jcnn.annotations.shapes import UNNAMED, Size
 from jcnn.data import images
 from jcnn.data.cache import Memo
-from jcnn.data.problems import Cause, Problem
-from jcnn.data.samples import Sample
+from jcnn.data.intake.problems import Cause, Problem
+from jcnn.data.intake.samples import Sample
 from jcnn.errors import DataError
 
 FORMAT_VERSION = 1

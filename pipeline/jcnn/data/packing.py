@@ -9,7 +9,7 @@ from jcnn import progress
 from jcnn.annotations.shapes import Size
 from jcnn.data import images
 from jcnn.data.cache import ArrayCache
-from jcnn.data.samples import slice_key
+from jcnn.data.intake.samples import slice_key
 from jcnn.data.threads import in_threads
 from jcnn.errors import DataError
 

@@ -51,7 +51,7 @@ def audit_on_project(model: Classifier, home: Path) -> Audit:
 
 def audit_on_folders(model: Classifier, settings: Settings) -> Audit:
     """Convert the data and estimate its masks in a temporary folder, then audit on it."""
-    from jcnn.data.convert import convert, preflight
+    from jcnn.data.intake.convert import convert, preflight
     from jcnn.training.propagation.propagate import propagate
 
     preflight(settings)

@@ -30,8 +30,8 @@ def find_project() -> Path:
 
 def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
     """Check the settings and the data, then write and commit a project. Return any remarks."""
-    from jcnn.data.convert import preflight
-    from jcnn.data.inventory import check_sources
+    from jcnn.data.intake.convert import preflight
+    from jcnn.data.intake.inventory import check_sources
 
     names = (*PIPELINE_FILES, *HOUSEKEEPING_FILES)
     if taken := [name for name in names if (folder / name).exists()]:

@@ -1,24 +1,17 @@
 """report.html: one file, with its pictures inside and no script."""
 
-import base64
-import io
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
-
 from jcnn.evaluation.evaluate import Evaluation
-from jcnn.report import findings, gallery, plots
+from jcnn.report import findings, gallery, html, plots
 
 
 def render(evaluation: Evaluation, warnings: list[dict[str, Any]]) -> str:
     """Return the page. `warnings` are those of the validate stage."""
     dataset, results = evaluation.source.dataset, evaluation.results()
-    environment = Environment(
-        loader=PackageLoader("jcnn.report"), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters |= {"percent": findings.percent, "data_uri": _data_uri}
-    return environment.get_template("report.html").render(
+    return html.fill(
+        "report.html",
+        percent=findings.percent,
         verdict=findings.verdict(evaluation),
         results=results,
         constant=evaluation.constant,
@@ -40,10 +33,3 @@ def render(evaluation: Evaluation, warnings: list[dict[str, Any]]) -> str:
             if not key.startswith("tracking.")
         },
     )
-
-
-def _data_uri(picture: Image.Image | bytes) -> str:
-    if isinstance(picture, bytes):
-        return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
-    picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"

@@ -1,19 +1,17 @@
 """The page that lists a data set's problems and shows its masks on their images."""
 
-import base64
-import io
 from collections import defaultdict
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from jcnn import files
 from jcnn.annotations import rle
 from jcnn.data import manifest, packing
-from jcnn.data.problems import Problem, by_cause
+from jcnn.data.intake.problems import Problem, by_cause
+from jcnn.report import html
 
 THUMBNAILS_A_CAUSE = 12
 THUMBNAILS_OF_MASKS = 24
@@ -55,8 +53,7 @@ class Thumbnails:
             pixels[mask] = 0.55 * pixels[mask] + 0.45 * MASK_COLOUR
         picture = Image.fromarray(pixels)
         picture.thumbnail((2 * THUMBNAIL_SIDE, 2 * THUMBNAIL_SIDE))
-        picture.save(encoded := io.BytesIO(), "JPEG", quality=88)
-        return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+        return html.data_uri(picture)
 
 
 def write_page(problems: list[Problem], folder: Path, cache_dir: Path, out: Path) -> None:
@@ -71,10 +68,8 @@ def write_page(problems: list[Problem], folder: Path, cache_dir: Path, out: Path
         for cause, cases in by_cause(problems).items()
     ]
     drawn = thumbnails.drawn()
-    templates = Environment(
-        loader=PackageLoader("jcnn.report"), autoescape=True, undefined=StrictUndefined
-    )
-    page = templates.get_template("problems.html").render(
+    page = html.fill(
+        "problems.html",
         sections=sections,
         stops=any(problem.cause.stops for problem in problems),
         masks=thumbnails.of(drawn, THUMBNAILS_OF_MASKS),

@@ -8,12 +8,16 @@ from jcnn.data.dataset import Dataset
 
 
 def thresholds_for_recall(
-    recall: float, probabilities: np.ndarray, targets: np.ndarray, dataset: Dataset, clear: list[str]
+    recall: float,
+    probabilities: np.ndarray,
+    targets: np.ndarray,
+    dataset: Dataset,
+    clear: list[str],
 ) -> dict[str, float]:
     """Return a threshold for each sought class, from validation scores, (images, classes).
 
-    Every class is sought but the fallback: the `clear` classes, which hold no evidence, or else the commonest.
-    Multi-label data needs no fallback.
+    Every class is sought but the fallback: the `clear` classes, which hold no evidence, or else
+    the commonest. Multi-label data needs no fallback.
     """
     commonest = dataset.classes[int(dataset.targets.sum(0).argmax())]
     fallback = [] if dataset.multilabel else clear or [commonest]

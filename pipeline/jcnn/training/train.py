@@ -99,7 +99,11 @@ def train(settings: Settings, dataset: Dataset, evidence: Evidence | None = None
     if settings.train.recall is not None:
         count = len(selection.split_rows(dataset, "val"))  # The images as they are, not swapped.
         model.spec.thresholds = thresholds_for_recall(
-            settings.train.recall, probabilities[:count].numpy(), targets[:count].numpy(), dataset, model.spec.no_evidence or selection.clear_classes(dataset, settings)
+            settings.train.recall,
+            probabilities[:count].numpy(),
+            targets[:count].numpy(),
+            dataset,
+            model.spec.no_evidence or selection.clear_classes(dataset, settings),
         )
     return model
 

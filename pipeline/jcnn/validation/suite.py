@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from jcnn.data import manifest
-from jcnn.data.problems import Cause, Problem
+from jcnn.data.intake.problems import Cause, Problem
 from jcnn.validation import tables
 
 LARGEST_MASK_SHARE = 0.995

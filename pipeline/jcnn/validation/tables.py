@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from jcnn.data.intake.problems import Cause
+from jcnn.data.intake.splits import SPLITS
 from jcnn.data.manifest import Facts
-from jcnn.data.problems import Cause
-from jcnn.data.splits import SPLITS
 
 
 def images(rows: pd.DataFrame, facts: Facts) -> pd.DataFrame:

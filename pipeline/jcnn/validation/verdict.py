@@ -5,8 +5,8 @@ from pathlib import Path
 
 from jcnn import files
 from jcnn.data.dataset import Dataset
-from jcnn.data.problems import Problem, by_cause, describe
-from jcnn.data.splits import SPLITS
+from jcnn.data.intake.problems import Problem, by_cause, describe
+from jcnn.data.intake.splits import SPLITS
 from jcnn.errors import DataError
 
 

@@ -60,7 +60,10 @@ def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
             of_class = dataset.targets[:, dataset.classes.index(name)]
             if name in summary.no_evidence:
                 continue
-            if settings.data.no_evidence == "auto" and seen[training][of_class[training]].mean() < 0.5:
+            if (
+                settings.data.no_evidence == "auto"
+                and seen[training][of_class[training]].mean() < 0.5
+            ):
                 summary.no_evidence.append(name)
                 evidence.bits[of_class & ~evidence.drawn], evidence.confidence[of_class] = 0, 1
             else:

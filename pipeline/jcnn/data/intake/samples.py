@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from jcnn import files
-from jcnn.data import frames
-from jcnn.data.frames import Header
-from jcnn.data.problems import Cause
-from jcnn.data.roles import File
-from jcnn.data.survey import Survey
+from jcnn.data.intake import frames
+from jcnn.data.intake.frames import Header
+from jcnn.data.intake.problems import Cause
+from jcnn.data.intake.roles import File
+from jcnn.data.intake.survey import Survey
 
 
 @dataclass(slots=True, eq=False)

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from jcnn import files
 from jcnn.annotations.reading import parsing, read_text, stem
-from jcnn.data.samples import Sample, number_sets
+from jcnn.data.intake.samples import Sample, number_sets
 from jcnn.errors import DataError
 
 SPLITS = ("train", "val", "test")

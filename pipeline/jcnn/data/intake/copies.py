@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from jcnn.annotations.shapes import Size
-from jcnn.data import duplicates, images
+from jcnn.data import images
 from jcnn.data.cache import ArrayCache
-from jcnn.data.problems import Cause, Problem
-from jcnn.data.samples import Sample, number_sets
-from jcnn.data.splits import SPLITS
+from jcnn.data.intake import duplicates
+from jcnn.data.intake.problems import Cause, Problem
+from jcnn.data.intake.samples import Sample, number_sets
+from jcnn.data.intake.splits import SPLITS
 from jcnn.data.threads import in_threads
 
 

@@ -7,23 +7,13 @@ from pathlib import Path
 
 from jcnn.annotations.names import plain
 from jcnn.config import Settings
-from jcnn.data import (
-    canvas,
-    copies,
-    groups,
-    inventory,
-    labels,
-    manifest,
-    masks,
-    packing,
-    samples,
-    splits,
-)
+from jcnn.data import canvas, manifest, packing
 from jcnn.data.cache import ArrayCache, Memo
 from jcnn.data.canvas import Size
-from jcnn.data.problems import Cause, Problem, describe
-from jcnn.data.samples import Sample, kept
-from jcnn.data.survey import Survey
+from jcnn.data.intake import copies, groups, inventory, labels, masks, samples, splits
+from jcnn.data.intake.problems import Cause, Problem, describe
+from jcnn.data.intake.samples import Sample, kept
+from jcnn.data.intake.survey import Survey
 from jcnn.errors import DataError, SettingsError, suggest
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from jcnn.data.matching import ImageIndex
+from jcnn.data.intake.matching import ImageIndex
 
 NAMES = [
     *("cat/1.jpg", "dog/1.jpg", "train/x/5.jpg", "test/x/5.jpg", "Café shot.v2.JPG", "cat_1.jpg"),

@@ -5,10 +5,10 @@ import pytest
 
 from jcnn.annotations import label_maps
 from jcnn.data import images
-from jcnn.data.convert import preflight
 from jcnn.data.dataset import Dataset
+from jcnn.data.intake.convert import preflight
 from jcnn.errors import DataError, SettingsError
-from tests.data.intake import Project, block, photo, save
+from tests.folders import Project, block, photo, save
 
 SPOT = block((32, 32), 4, 4, 12, 12)
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from jcnn.annotations.names import one_spelling
 from jcnn.annotations.shapes import UNNAMED
-from jcnn.data import folders, labels_file, masks
-from jcnn.data.labels_file import Row
-from jcnn.data.problems import Cause, Problem, describe
-from jcnn.data.samples import Sample
-from jcnn.data.survey import Survey
+from jcnn.data.intake import folders, labels_file, masks
+from jcnn.data.intake.labels_file import Row
+from jcnn.data.intake.problems import Cause, Problem, describe
+from jcnn.data.intake.samples import Sample
+from jcnn.data.intake.survey import Survey
 from jcnn.errors import DataError
 
 Labels = dict[Sample, tuple[str, ...]]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from jcnn.data.problems import Cause
-from tests.data.intake import Project, block, save
+from jcnn.data.intake.problems import Cause
+from tests.folders import Project, block, save
 
 SPOT, OTHER_SPOT = block((32, 32), 4, 4, 12, 12), block((32, 32), 20, 20, 30, 30)
 

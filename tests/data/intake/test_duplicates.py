@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jcnn.data.duplicates import near_copies, thumbnail
-from jcnn.data.problems import Cause
-from tests.data.intake import Project, photo, save
+from jcnn.data.intake.duplicates import near_copies, thumbnail
+from jcnn.data.intake.problems import Cause
+from tests.folders import Project, photo, save
 
 
 def pairs_among(pictures):

@@ -13,14 +13,14 @@ from jcnn.annotations.label_maps import Summary
 from jcnn.annotations.names import plain, split_named, unnumbered
 from jcnn.annotations.reading import MATLAB, parsing, stem
 from jcnn.annotations.shapes import UNNAMED, Annotation
-from jcnn.data import frames, roles
 from jcnn.data.cache import Memo
-from jcnn.data.frames import Header
-from jcnn.data.inventory import Inventory
-from jcnn.data.matching import ImageIndex
-from jcnn.data.problems import Cause, Problem, describe
-from jcnn.data.roles import File
-from jcnn.data.series import SeriesIndex
+from jcnn.data.intake import frames, roles
+from jcnn.data.intake.frames import Header
+from jcnn.data.intake.inventory import Inventory
+from jcnn.data.intake.matching import ImageIndex
+from jcnn.data.intake.problems import Cause, Problem, describe
+from jcnn.data.intake.roles import File
+from jcnn.data.intake.series import SeriesIndex
 from jcnn.errors import DataError
 
 

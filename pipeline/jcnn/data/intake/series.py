@@ -10,8 +10,8 @@ from jcnn.annotations.label_maps import Summary
 from jcnn.annotations.names import folded
 from jcnn.annotations.reading import stem
 from jcnn.annotations.shapes import Slice
-from jcnn.data.frames import Header
-from jcnn.data.roles import File
+from jcnn.data.intake.frames import Header
+from jcnn.data.intake.roles import File
 
 SAME_PLACE_MM = 0.1
 

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from jcnn.data import splits
-from tests.data.intake import Project, block, photo, save
+from jcnn.data.intake import splits
+from tests.folders import Project, block, photo, save
 
 
 @pytest.fixture

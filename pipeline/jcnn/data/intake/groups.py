@@ -3,7 +3,7 @@
 import re
 
 from jcnn.annotations.names import typed
-from jcnn.data.samples import Sample
+from jcnn.data.intake.samples import Sample
 
 MOST_HANDFUL = 4
 MOST_FEW = 12

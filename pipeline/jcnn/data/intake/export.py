@@ -10,11 +10,11 @@ from PIL import Image
 from jcnn import files
 from jcnn.annotations import rle
 from jcnn.annotations.reading import stem
-from jcnn.data import inventory, masks, samples
 from jcnn.data.cache import Memo
-from jcnn.data.problems import describe
-from jcnn.data.samples import Sample
-from jcnn.data.survey import Survey
+from jcnn.data.intake import inventory, masks, samples
+from jcnn.data.intake.problems import describe
+from jcnn.data.intake.samples import Sample
+from jcnn.data.intake.survey import Survey
 from jcnn.errors import DataError
 
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from jcnn import config
 from jcnn.data import manifest
-from jcnn.data.convert import convert
 from jcnn.data.dataset import Dataset
-from jcnn.data.export import write_masks
+from jcnn.data.intake.convert import convert
+from jcnn.data.intake.export import write_masks
 
 
 def save(path, content, **options):

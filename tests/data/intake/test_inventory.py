@@ -3,9 +3,9 @@ import os
 import pytest
 
 from jcnn import files
-from jcnn.data import inventory
+from jcnn.data.intake import inventory
 from jcnn.errors import DataError
-from tests.data.intake import Project, photo, save
+from tests.folders import Project, photo, save
 
 
 @pytest.fixture

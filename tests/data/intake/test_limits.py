@@ -7,9 +7,9 @@ import pytest
 
 from jcnn.annotations import limits
 from jcnn.data.images import read_fitted
-from jcnn.data.problems import Cause
+from jcnn.data.intake.problems import Cause
 from jcnn.errors import DataError
-from tests.data.intake import Project, exported, photo, save
+from tests.folders import Project, exported, photo, save
 
 
 @pytest.fixture(autouse=True)

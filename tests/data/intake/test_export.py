@@ -1,8 +1,8 @@
 import pytest
 
-from jcnn.data.export import write_masks
+from jcnn.data.intake.export import write_masks
 from jcnn.errors import DataError
-from tests.data.intake import Project, block, exported, save
+from tests.folders import Project, block, exported, save
 
 SPOT = block((32, 32), 4, 4, 12, 12)
 

@@ -15,10 +15,10 @@ from jcnn.annotations.reading import parsing
 from jcnn.annotations.shapes import Annotation, Size
 from jcnn.annotations.volumes import Misfit
 from jcnn.data.cache import Memo
-from jcnn.data.frames import Header
-from jcnn.data.problems import Cause, Problem
-from jcnn.data.samples import Sample
-from jcnn.data.survey import LabelMap, Survey
+from jcnn.data.intake.frames import Header
+from jcnn.data.intake.problems import Cause, Problem
+from jcnn.data.intake.samples import Sample
+from jcnn.data.intake.survey import LabelMap, Survey
 from jcnn.errors import DataError
 
 ASPECT_TOLERANCE = 0.02

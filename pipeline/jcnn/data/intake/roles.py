@@ -21,7 +21,7 @@ from jcnn.annotations.reading import (
     read_text,
     stem,
 )
-from jcnn.data.inventory import Inventory, Source
+from jcnn.data.intake.inventory import Inventory, Source
 from jcnn.errors import DataError
 
 MASK_FOLDERS = {

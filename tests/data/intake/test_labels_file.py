@@ -1,8 +1,8 @@
 import pytest
 
-from jcnn.data import labels_file
+from jcnn.data.intake import labels_file
 from jcnn.errors import DataError
-from tests.data.intake import save
+from tests.folders import save
 
 
 def read(tmp_path, content):

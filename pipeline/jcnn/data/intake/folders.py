@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from jcnn.annotations.names import plain, split_named
-from jcnn.data.samples import Sample
+from jcnn.data.intake.samples import Sample
 
 CONTAINERS = {"images", "image", "img", "imgs", "jpegimages", "data"}
 _PATIENT = re.compile(
