@@ -47,6 +47,11 @@ def test_a_broken_file_is_named(tmp_path, text):
         config.load(params)
 
 
+def test_a_class_may_be_called_no(tmp_path):
+    (params := tmp_path / "params.yaml").write_text("data:\n  no_evidence: [no]\n")
+    assert config.load(params).data.no_evidence == ["no"]
+
+
 def test_every_setting_reruns_a_stage_that_does_real_work():
     stages = yaml.safe_load((layout.template() / "dvc.yaml").read_text())["stages"]
     workers = ("convert", "propagate", "train")

@@ -80,6 +80,16 @@ class ModelSettings(Section):
     mask_backbone: Name
     pretrained: bool
 
+    @property
+    def from_folder(self) -> bool:
+        return Path(self.backbone).expanduser().is_dir()
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether the backbone starts from trained weights. jcnn's own networks never do."""
+        own = self.backbone == "small" or self.backbone.startswith("paper-")
+        return not own and (self.pretrained or self.from_folder)
+
 
 class GuidanceSettings(Section):
     propagate: bool
@@ -138,11 +148,25 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
         raise SettingsError("\n".join(source + line for line in _explain(error, values))) from None
 
 
-def _read(path: Path) -> dict[str, Any]:
+class _Loader(yaml.SafeLoader):
+    """Reads `yes` and `no` as text, as DVC does: they are common names for classes."""
+
+    def construct_yaml_bool(self, node: Any) -> Any:
+        return {"true": True, "false": False}.get(node.value.lower(), node.value)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_yaml_bool)
+
+
+def parse_yaml(text: str | bytes, source: str) -> Any:
     try:
-        tree = yaml.safe_load(path.read_bytes())
+        return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
-        raise SettingsError(f"{path} is not valid YAML. Correct this place:\n{error}") from None
+        raise SettingsError(f"{source} is not valid YAML. Correct this place:\n{error}") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    tree = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(tree, dict):
         raise SettingsError(f"{path} holds no settings. Write lines such as `alpha: 1.0`.")
     return dict(_flatten(tree))

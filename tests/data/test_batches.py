@@ -46,6 +46,20 @@ def test_clear_images_get_a_seam_but_no_evidence(tmp_path, tile):
     assert seam[ok & on_green].all()
 
 
+def test_clear_images_stay_whole_as_often_as_undrawn_ones(tmp_path):
+    dataset = toy.dataset(toy.write(tmp_path, ("disc", "ok"), count=30, masks=5, radius=3))
+    evidence = Evidence.empty(len(dataset), 1, dataset.size)
+    evidence.set_masks(np.arange(len(dataset)), dataset.masks(range(len(dataset))))
+    evidence.summary.no_evidence = ["ok"]
+    batch = swapping(dataset, evidence, margins=(0.15, 0.2))
+    redder = batch.images[:, 0] > batch.images[:, 1]
+    seam, ok = (
+        (redder.any((1, 2)) & (batch.images[:, 1] > 1.5 * batch.images[:, 0]).any((1, 2))).float(),
+        batch.targets[:, 1],
+    )
+    assert 0 < seam[ok].mean() == pytest.approx(seam[~ok].mean(), abs=0.08)
+
+
 def test_selections_nest_keep_the_classes_even_and_lose_no_masks(biased):
     def rows(pick, **changes):
         return set(pick(biased.dataset, toy.settings(biased.folder, **changes)))

@@ -63,11 +63,31 @@ def test_thin_evidence_gives_no_verdict():
 
 
 def test_poor_estimates_neither_accuse_nor_clear():
-    poor, sound = Quality(masks=20, iou=0.2, found=0.4), Estimate(0.9, 0.85, 0.95)
-    assert judge(Estimate(0.2, 0.15, 0.25), sound, 0.5, 0.2, None)[0] is True
-    assert judge(Estimate(0.2, 0.15, 0.25), sound, 0.5, 0.2, poor)[0] is None
-    assert judge(Estimate(0.0, -0.02, 0.02), sound, 0.5, 0.2, poor)[0] is None
-    assert judge(Estimate(0.9, 0.85, 0.95), sound, 0.5, 0.2, poor)[0] is True
+    def verdict(gap, quality):
+        gap = Estimate(gap, gap - 0.04, gap + 0.04)
+        return judge(gap, {"cat": gap}, Estimate(0.9, 0.85, 0.95), 0.5, 0.2, quality)[0]
+
+    missing, bloated = Quality(masks=20, iou=0.3, found=0.4), Quality(masks=20, iou=0.1, found=1)
+    assert [verdict(gap, None) for gap in (0, 0.2, 0.9)] == [False, True, True]
+    assert [verdict(gap, missing) for gap in (0, 0.2, 0.9)] == [None, None, True]
+    assert verdict(0, bloated) is None
+
+
+def test_one_classs_shortcut_is_not_averaged_away_among_twenty():
+    labels = torch.arange(20).repeat(15)
+    images, masks = torch.zeros(300, 3, 32, 32), torch.zeros(300, 32, 32, dtype=torch.bool)
+    masks[:, 12:20, 12:20] = True
+    images[:, 0] = masks * labels[:, None, None] / 20
+    images[labels == 0, 1, :3, :3] = 1
+
+    def reads_class_0_from_a_tag(batch):
+        seen = (20 * batch[:, 0, 16, 16]).round().long()
+        unsure = (seen == 0) & (batch[:, 1, 0, 0] < 0.5)
+        return nn.functional.one_hot(seen + unsure, 20).float()
+
+    result = jcnn.audit(reads_class_0_from_a_tag, images, masks, labels)
+    assert (result.uses_shortcut, result.gap.value) == (True, pytest.approx(0.05))
+    assert "on class 0" in result.reason
 
 
 def test_the_model_is_left_as_it_was_found():

@@ -62,6 +62,12 @@ def test_a_class_without_masks_or_objects_is_found_to_hold_no_evidence(tmp_path)
     assert np.array_equal(evidence.located()[:, 0], ~dataset.targets[:, 2])
 
 
+def test_a_class_whose_masks_were_set_aside_still_has_evidence(biased):
+    settings = toy.settings(biased.folder, data__mask_count=1)
+    summary = propagate(settings, biased.dataset, biased.folder / "cache").summary
+    assert (summary.no_evidence, len(summary.undrawn_classes), summary.quality) == ([], 1, None)
+
+
 def test_a_mark_is_a_giveaway_and_the_plain_context_is_not(tmp_path):
     rng = np.random.default_rng(0)
     (tmp_path / "masks").mkdir()

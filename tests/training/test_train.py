@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -29,10 +31,13 @@ def test_a_few_masks_remove_the_shortcut_that_fools_the_twin(twins):
     assert accuracy_when_misled(twins.guided) > 0.9
 
 
-def test_the_checkpoint_is_the_best_on_validation_data(twins):
-    spec = twins.guided.spec
-    chosen = next(check for check in spec.history if check.step == spec.chosen_step)
-    assert chosen.val_brier == min(check.val_brier for check in spec.history)
+def test_the_checkpoint_is_chosen_on_validation_data(biased):
+    """With the validation labels flipped, learning only hurts, and an early checkpoint wins."""
+    flipped = copy.copy(biased.dataset)
+    flipped.targets = flipped.targets ^ (flipped.manifest["split"] == "val").to_numpy()[:, None]
+    settings = toy.settings(biased.folder, train__epochs=3, train__learning_rate=1e-3)
+    early, late = (train(settings, data).spec for data in (flipped, biased.dataset))
+    assert early.chosen_step < late.chosen_step == late.history[-1].step
 
 
 def same_weights(first, second):

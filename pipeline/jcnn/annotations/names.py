@@ -7,10 +7,14 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 _NUMBERING = re.compile(r"^(\d+|[a-z])[.)]\s+", re.IGNORECASE)
+_FILLER = "(set|data|dataset|images?|imgs?|seg)?"
 _SPLITS = {
-    "train": re.compile(r"(train(ing)?|trainval|imagestr|labelstr)(set|data|images)?(20\d\d)?"),
-    "val": re.compile(r"(val|valid|validation|validate|dev)(set|data|images)?(20\d\d)?"),
-    "test": re.compile(r"(test(ing)?|holdout|imagests|labelsts)(set|data|images)?(20\d\d)?"),
+    split: re.compile(rf"{_FILLER}({words}){_FILLER}(20\d\d)?")
+    for split, words in {
+        "train": "train|training|trainval|imagestr|labelstr",
+        "val": "val|valid|validation|validate|dev",
+        "test": "test|testing|holdout|imagests|labelsts",
+    }.items()
 }
 
 

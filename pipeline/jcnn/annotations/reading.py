@@ -58,9 +58,7 @@ def parsing(name: object = None) -> Iterator[None]:
 def _describe(error: Exception) -> str:
     match error:
         case ModuleNotFoundError():
-            return (
-                f"reading it needs {error.name}. In jcnn's checkout, run: pip install '.[medical]'"
-            )
+            return f"reading it needs {error.name}. Install jcnn with its `medical` extra"
         case UnicodeDecodeError():
             return "it is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as CSV UTF-8)"
         case RecursionError():

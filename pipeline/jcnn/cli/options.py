@@ -7,6 +7,7 @@ import typer
 
 from jcnn.errors import SettingsError
 
+PLACES = {"data.images", "data.annotations", "data.labels", "model.backbone", "model.mask_backbone"}
 IMAGES = typer.Option(metavar="DIR", help="The folder of images, searched to any depth.")
 MODEL = "A model folder or an MLflow URI. By default, the project's guided model."
 Annotations = Annotated[
@@ -35,30 +36,27 @@ def settings_for(
 ) -> dict[str, Any]:
     """Return settings by dotted key. Paths are absolute, so that queued experiments find them."""
     values: dict[str, Any] = {
-        "data.images": _absolute(images),
-        "data.annotations": [_absolute(path) for path in annotations or []],
-        "data.labels": labels and _absolute(labels),
+        "data.images": str(images),
+        "data.annotations": [str(path) for path in annotations or []],
+        "data.labels": labels and str(labels),
         "data.foreground": foreground,
         "model.pretrained": True,
         **dict(map(_parse_change, changes or [])),
     }
-    for key in ("model.backbone", "model.mask_backbone"):
-        if (folder := Path(str(values.get(key))).expanduser()).is_dir():
-            values[key] = _absolute(folder)
-    return values
+    return {key: _locate(value) if key in PLACES else value for key, value in values.items()}
+
+
+def _locate(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_locate(item) for item in value]
+    exists = isinstance(value, str) and Path(value).expanduser().exists()
+    return str(Path(value).expanduser().resolve()) if exists else value
 
 
 def _parse_change(change: str) -> tuple[str, Any]:
-    import yaml
+    from jcnn.config import parse_yaml
 
     key, equals, value = change.partition("=")
     if not equals:
         raise SettingsError(f"--set {change} has no value. Write it as in --set alpha=1.5.")
-    try:
-        return key.strip(), yaml.safe_load(value)
-    except yaml.YAMLError:
-        raise SettingsError(f"--set {change}: the value is not valid YAML. Quote it.") from None
-
-
-def _absolute(path: Path) -> str:
-    return str(path.expanduser().resolve())
+    return key.strip(), parse_yaml(value, f"--set {change}")

@@ -33,9 +33,9 @@ class Augmentation:
         grid = functional.affine_grid(
             torch.stack([x_row, y_row], 1), list(images.shape), align_corners=False
         )
-        moved = functional.grid_sample(
-            torch.cat([images, masks], 1), grid, padding_mode="border", align_corners=False
-        )
+        for axis, length in enumerate((width, height)):  # MPS lacks padding_mode="border".
+            grid[..., axis].clamp_(1 / length - 1, 1 - 1 / length)
+        moved = functional.grid_sample(torch.cat([images, masks], 1), grid, align_corners=False)
         images, masks = moved[:, :3], moved[:, 3:] >= 0.5
         if self.light:
             gain = 1 + self.light * brightness.view(-1, 1, 1, 1)

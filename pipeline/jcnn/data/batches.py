@@ -130,6 +130,8 @@ class Batches:
         self._strata = strata(self.source.dataset.targets)
         if self.donors is not None:
             self._with_evidence = self.donors[self.source.located[self.donors]]
+            cases = self.rows[~self.source.clear[self.rows]]
+            self._swapped_share = self.source.located[cases].mean() if len(cases) else 1
             self._backgrounds = Deck(self.donors, self._strata[self.donors], self._rng)
 
     def shuffled(self, batch_size: int, *, balance: bool) -> Iterator[Batch]:
@@ -158,7 +160,8 @@ class Batches:
 
     def _swapped(self, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         source, rng, upload = self.source, self._rng, self.source.device.upload
-        clear = source.clear[rows]
+        # Images without a mask stay whole. As many clear ones must, or a seam would mean "clear".
+        clear = source.clear[rows] & (rng.random(len(rows)) < self._swapped_share)
         scenes = self._load(
             np.where(clear, rng.choice(self._with_evidence, len(rows)), rows), on_evidence=True
         )

@@ -33,7 +33,7 @@ def choose_size(
     own_side = float(np.median(np.sqrt(widths * heights)))
     stretch = math.sqrt(max(aspect, 1 / aspect))
 
-    pretrained = settings.model.pretrained and not settings.model.backbone.startswith("paper-")
+    pretrained = settings.model.has_weights
     side = min(PRETRAINED_SIDE, 2 * own_side) if pretrained else min(SCRATCH_SIDE, own_side)
     if len(evidence_spans):
         needed = SMALLEST_EVIDENCE / float(np.quantile(evidence_spans, 0.25))

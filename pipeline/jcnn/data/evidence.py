@@ -37,10 +37,7 @@ class Summary(BaseModel):
                 f"of {quality.iou:.2f} and find the evidence in {quality.found:.0%}."
             )
         if self.no_evidence:
-            lines.append(
-                f"Images of {', '.join(self.no_evidence)} are taken to hold no evidence. "
-                "If they do, draw some or set data.no_evidence."
-            )
+            lines.append(f"Images of {', '.join(self.no_evidence)} are taken to hold no evidence.")
         if self.undrawn_classes:
             lines.append(
                 f"No mask is drawn for {', '.join(self.undrawn_classes)}, where estimates rest on "

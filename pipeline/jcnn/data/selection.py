@@ -18,6 +18,11 @@ def has_drawn_mask(dataset: Dataset) -> np.ndarray:
     return dataset.manifest["annotation"].isin(["pixels", "box"]).to_numpy()
 
 
+def drawn_training_rows(dataset: Dataset) -> np.ndarray:
+    rows = split_rows(dataset, "train")
+    return rows[has_drawn_mask(dataset)[rows]]
+
+
 def strata(targets: np.ndarray) -> np.ndarray:
     """Number each row by its class or, for multi-label data, by its set of classes."""
     return np.unique(targets, axis=0, return_inverse=True)[1]
@@ -52,8 +57,7 @@ def clear_classes(dataset: Dataset, settings: Settings) -> list[str]:
     Where spots are drawn for every class but one, that one is "healthy" or "ok". Asking a mask
     estimator would be unsafe, as it may take a mark that only this class has for a spot.
     """
-    rows = split_rows(dataset, "train")
-    undrawn = undrawn_classes(dataset, rows[has_drawn_mask(dataset)[rows]])
+    undrawn = undrawn_classes(dataset, drawn_training_rows(dataset))
     open_question = settings.data.no_evidence == "auto" and not dataset.multilabel
     if open_question and is_small(dataset.evidence_span) and len(undrawn) == 1:
         return list(dataset.no_evidence) or undrawn

@@ -46,6 +46,7 @@ class Material:
 
     load: Callable[[np.ndarray], Scenes]
     size: tuple[int, int]
+    classes: list[str]
     targets: np.ndarray
     multilabel: bool
     subjects: np.ndarray
@@ -159,7 +160,14 @@ def _summarise(
     same_class = intervals.balanced_proportion(same, groups)
     gap = intervals.balanced_difference(same - other, groups)
     chance = 0.5 if material.multilabel else 1 / len(np.unique(groups))
-    uses_shortcut, reason = judge(gap, same_class, chance, kept, material.quality)
+    wholly_right = (scores == 1).astype(float)  # One label among many must not fade either.
+    losses = wholly_right[:, 1 : 1 + DRAWS].mean(1) - wholly_right[:, 1 + DRAWS :].mean(1)
+    kinds = np.unique(material.targets, axis=0)
+    class_gaps = {
+        ";".join(np.array(material.classes)[kinds[group]]) or "no label": estimate
+        for group, estimate in intervals.differences_by_group(losses, groups).items()
+    }
+    uses_shortcut, reason = judge(gap, class_gaps, same_class, chance, kept, material.quality)
     return Audit(
         uses_shortcut=uses_shortcut,
         reason=reason,

@@ -1,5 +1,6 @@
 """Means with 95% confidence intervals that stay honest when every image scores the same."""
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +34,18 @@ def balanced_difference(differences: np.ndarray, groups: np.ndarray) -> Estimate
     return _adjusted_wald(differences, groups, (-1.0, 1.0), imagined=1)
 
 
+def differences_by_group(differences: np.ndarray, groups: np.ndarray) -> dict[int, Estimate]:
+    """Return each group's mean difference, with intervals that hold for all groups at once."""
+    members = {int(group): groups == group for group in np.unique(groups)}
+    z = NormalDist().inv_cdf(1 - 0.025 / len(members))
+    return {
+        group: _adjusted_wald(differences[own], groups[own], (-1.0, 1.0), imagined=1, z=z)
+        for group, own in members.items()
+    }
+
+
 def _adjusted_wald(
-    scores: np.ndarray, groups: np.ndarray, ends: tuple[float, float], imagined: int
+    scores: np.ndarray, groups: np.ndarray, ends: tuple[float, float], imagined: int, z: float = Z
 ) -> Estimate:
     """Widen the normal interval by a few imagined scores at each end, shared among the groups."""
     parts = [scores[groups == group].astype(float) for group in np.unique(groups)]
@@ -45,7 +56,7 @@ def _adjusted_wald(
         centres.append(np.average(values, weights=weights))
         variances.append(np.average((values - centres[-1]) ** 2, weights=weights) / weights.sum())
     value, centre = float(np.mean([part.mean() for part in parts])), float(np.mean(centres))
-    reach = Z * float(np.sqrt(np.sum(variances))) / len(parts)
+    reach = z * float(np.sqrt(np.sum(variances))) / len(parts)
     low, high = max(ends[0], centre - reach), min(ends[1], centre + reach)
     return Estimate(value, min(low, value), max(high, value))
 

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 from jcnn.data import selection
 from jcnn.data.batches import Source
-from jcnn.data.evidence import margin_range
+from jcnn.data.evidence import Quality, margin_range
 from jcnn.data.swap import Scenes
 from jcnn.errors import DataError
 from jcnn.evaluation.audit import Audit, Material, run_audit
 from jcnn.models.classifier import Classifier
 
+UNMEASURED = Quality(masks=0, iou=0, found=0)
 WANTED_A_CLASS = 50
 MOST_SUBJECTS = 300
 SUREST_SUBJECTS, SUREST_DONORS = 0.8, 0.5  # Shares of each class, by the estimator's confidence.
@@ -41,13 +42,14 @@ def held_out_material(source: Source) -> Material:
     return Material(
         load=source.scenes,
         size=dataset.size,
+        classes=dataset.classes,
         targets=dataset.targets,
         multilabel=dataset.multilabel,
         subjects=np.concatenate(subjects),
         donors=np.concatenate(donors),
         clear=source.clear,
         margin=float(np.mean(margin_range(dataset.evidence_span))),
-        quality=evidence.summary.quality if estimated else None,
+        quality=(evidence.summary.quality or UNMEASURED) if estimated else None,
     )
 
 
@@ -99,6 +101,7 @@ def audit(
         material = Material(
             load=load,
             size=size,
+            classes=[f"class {index}" for index in range(classes)],
             targets=targets.bool().cpu().numpy(),
             multilabel=multilabel,
             subjects=np.arange(count),

@@ -58,8 +58,13 @@ def class_loss(
 
 
 def fit_masks(masks: Tensor, maps: Tensor) -> Tensor:
-    masks = masks[:, None] if masks.ndim == 3 else masks
-    return functional.adaptive_avg_pool2d(masks.float(), (maps.shape[2], maps.shape[3]))
+    """Return the share of each of the maps' cells that the masks cover."""
+    masks = (masks[:, None] if masks.ndim == 3 else masks).float()
+    cell = [-(-masks.shape[axis] // maps.shape[axis]) for axis in (2, 3)]
+    whole_cells = cell[0] * maps.shape[2], cell[1] * maps.shape[3]
+    if masks.shape[2:] != whole_cells:
+        masks = functional.interpolate(masks, whole_cells, mode="nearest-exact")
+    return functional.avg_pool2d(masks, cell)
 
 
 def is_drawn(masks: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from jcnn.data import selection
 from jcnn.evaluation.audit import Audit
 from jcnn.evaluation.evaluate import Evaluation, Result
 from jcnn.evaluation.intervals import Estimate
+from jcnn.training.recipe import choose_recipe
 
 IMBALANCE = 3  # The commonest class is at least this many times the rarest.
 INTERVENTIONS = {
@@ -28,12 +29,18 @@ def verdict(evaluation: Evaluation) -> list[str]:
     """Return the verdict in one sentence, then its grounds."""
     results = evaluation.results()
     accuracies = ", ".join(f"{role} {_accuracy(result)}" for role, result in results.items())
-    constant = evaluation.constant.accuracy
+    constant, source = evaluation.constant.accuracy, evaluation.source
+    assumed = sorted({*source.evidence.summary.no_evidence} - {*source.dataset.no_evidence})
+    caveat = (
+        f"This takes {', '.join(assumed)}, for which nothing is drawn, to hold no evidence. "
+        "If that is wrong, draw some, or set data.no_evidence to []."
+    )
     return [
         _headline(evaluation),
         *(result.audit.sentence(f"The {role} model") for role, result in results.items()),
         f"Accuracy on {len(evaluation.rows)} test images: {accuracies}, "
         f"{constant_name(evaluation).lower()} {percent(constant and constant.value)}.",
+        *([caveat] if assumed else []),
     ]
 
 
@@ -63,6 +70,11 @@ def data_notes(evaluation: Evaluation) -> list[str]:
         notes.append(
             f"The classes are uneven: {counts.max()} training images of {commonest}, "
             f"{counts.min()} of {rarest}. {remedy}; read each class's recall, not just accuracy."
+        )
+    if choose_recipe(settings, dataset, 1).tile and len(evaluation.results()) > 1:
+        notes.append(
+            "The evidence is tiny, so training takes tiles where masks say where to cut. The plain "
+            "model has no masks, and took as many steps on fewer, whole images."
         )
     cases = dataset.targets[selection.split_rows(dataset, "val")].sum(0)
     for name, threshold in evaluation.guided.model.spec.thresholds.items():

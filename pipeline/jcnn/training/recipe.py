@@ -76,7 +76,7 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
         )
     else:
         recipe = FOR_SPOTS if is_small(span) else FOR_OBJECTS
-        if name == SMALL or not settings.model.pretrained:
+        if not settings.model.has_weights:
             recipe = FROM_SCRATCH
         if span is not None and span < TINY_SPAN:
             recipe = replace(recipe, pooling="max", tile=tile_for(dataset), samples=12_000)

@@ -22,6 +22,7 @@ from jcnn.training.recipe import Recipe, choose_recipe
 from jcnn.training.thresholds import thresholds_for_recall
 
 CHECKS = 6  # Validations in a run.
+LUCKY_IMAGES = 2  # An earlier checkpoint that leads by less than this many images was lucky.
 
 
 def is_guided(settings: Settings, evidence: Evidence) -> bool:
@@ -30,7 +31,10 @@ def is_guided(settings: Settings, evidence: Evidence) -> bool:
 
 
 def train(settings: Settings, dataset: Dataset, evidence: Evidence | None = None) -> Classifier:
-    """Return the checkpoint that did best on validation data. Without `evidence`, the twin."""
+    """Return the last checkpoint that validation cannot tell from the best.
+
+    Without `evidence` it is the plain twin.
+    """
     rows = selection.training_rows(dataset, settings)
     recipe = choose_recipe(settings, dataset, len(rows))
     device = choose_device(settings.train.device)
@@ -49,7 +53,7 @@ def train(settings: Settings, dataset: Dataset, evidence: Evidence | None = None
     tile = recipe.tile if guided and settings.guidance.propagate else None
     batch_size = recipe.batch_size
     if recipe.tile and not tile:  # As many pixels a step as tiles would give.
-        batch_size = max(2, round(batch_size * recipe.tile**2 / math.prod(dataset.size)))
+        batch_size = max(4, round(batch_size * recipe.tile**2 / math.prod(dataset.size)))
     if not tile:
         source.keep_on_gpu()
     batches = Batches(
@@ -90,8 +94,9 @@ def train(settings: Settings, dataset: Dataset, evidence: Evidence | None = None
                 val_brier=brier,
             )
         )
-        if brier <= best:
-            best, model.spec.chosen_step = brier, step
+        best = min(best, brier)
+        if brier <= best + LUCKY_IMAGES / len(targets):
+            model.spec.chosen_step = step
             checkpoint = copy.deepcopy(model.state_dict()), probabilities, targets
 
     weights, probabilities, targets = checkpoint

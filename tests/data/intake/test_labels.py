@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from jcnn.data.intake.problems import Cause
+from jcnn.errors import DataError
 from tests.folders import Project, block, save
 
 SPOT, OTHER_SPOT = block((32, 32), 4, 4, 12, 12), block((32, 32), 20, 20, 30, 30)
@@ -103,3 +104,31 @@ def test_a_photograph_named_like_a_mask_is_an_image(project):
     project.add("bare/ann.jpg", "bare/bob.jpg", "worn/bob.jpg", "worn/bob_mask.jpg")
     save(project.images / "bare/ann_seg.jpg", SPOT * np.uint8(255))
     assert list(project.column("annotation").values()) == ["pixels", "none", "none", "none"]
+
+
+@pytest.mark.parametrize(
+    "parents", [("seg_train", "seg_test"), ("2023", "2024"), ("site_a", "site_b")]
+)
+def test_folders_of_splits_or_batches_are_not_classes(project, parents):
+    project.add(
+        *(f"{parent}/{pet}/{parent}{pet}.png" for parent in parents for pet in ("cat", "dog"))
+    )
+    assert project.convert().classes == ["cat", "dog"]
+
+
+def test_one_empty_mask_does_not_make_a_class(project):
+    project.add(*(f"{i}.png" for i in range(6)))
+    for i in range(6):
+        save(project.masks / f"{i}.png", SPOT & (i > 0))
+    with pytest.raises(DataError, match="no labels"):
+        project.convert()
+
+
+def test_a_stray_cell_with_two_labels_is_pointed_out(project):
+    project.add(*(f"{i}.png" for i in range(12)))
+    save(
+        project.labels,
+        "image,label\n0,a;b\n" + "".join(f"{i},{'ab'[i % 2]}\n" for i in range(1, 12)),
+    )
+    project.convert()
+    assert project.problems(Cause.FEW_WITH_SEVERAL) == ["0.png"]

@@ -10,6 +10,7 @@ CONTAINERS = {"images", "image", "img", "imgs", "jpegimages", "data"}
 _PATIENT = re.compile(
     r"(patient|pat|subject|subj|sub|case|study|tcga\D*)[-_ ]?\w?\d", re.IGNORECASE
 )
+_BATCH = re.compile(r"20\d\d|(batch|part|fold|day|week|run|site)[-_ ]?\w{1,3}$", re.IGNORECASE)
 
 
 def split_of(sample: Sample) -> str | None:
@@ -19,7 +20,7 @@ def split_of(sample: Sample) -> str | None:
 def classes_and_patients(samples: list[Sample]) -> tuple[dict[Sample, str], dict[Sample, str]]:
     """Return the folder that names each sample's class, and the one that names its patient.
 
-    The class is at the first depth where the folders differ, unless those are patients.
+    The class is at the first depth where the folders differ, unless those are patients or batches.
     """
     paths = {
         sample: [
@@ -35,9 +36,19 @@ def classes_and_patients(samples: list[Sample]) -> tuple[dict[Sample, str], dict
         spelling = {folder.casefold(): folder for folder in sorted(set(level.values()))}
         if len(spelling) > 1 and _are_patients(level):
             return classes, level
-        if len(spelling) > 1 and not classes:
+        if len(spelling) > 1 and not classes and not _are_batches(paths, depth):
             classes = {sample: spelling[folder.casefold()] for sample, folder in level.items()}
     return classes, {}
+
+
+def _are_batches(paths: dict[Sample, list[str]], depth: int) -> bool:
+    """Tell `2023/cat, 2023/dog, 2024/cat, 2024/dog` from classes that have subfolders."""
+    below = defaultdict(set)
+    for path in paths.values():
+        if len(path) > depth + 1:
+            below[path[depth]].add(path[depth + 1].casefold())
+    shared = set.intersection(*below.values()) if below else set()
+    return len(shared) > 1 and all(_BATCH.search(folder) for folder in below)
 
 
 def _are_patients(level: dict[Sample, str]) -> bool:

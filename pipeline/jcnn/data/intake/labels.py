@@ -37,7 +37,10 @@ def assign(samples: list[Sample], survey: Survey, path: Path | None) -> bool:
             "with image and label columns as --labels (data.labels in params.yaml).\n"
             f"{describe(survey.problems)}".strip()
         )
-    multilabel = any(len(sample.labels or ()) > 1 for sample in samples)
+    several = [sample for sample in samples if len(sample.labels or ()) > 1]
+    multilabel = bool(several)
+    if len(several) < LEAST_SHARE_WITH_SEVERAL * len(samples):
+        survey.problems += [Problem(Cause.FEW_WITH_SEVERAL, sample.name) for sample in several]
     for sample in samples:
         if sample.labels is None:
             sample.left_out = Cause.NO_LABEL
@@ -94,7 +97,9 @@ def _drawn(samples: list[Sample], survey: Survey) -> Labels:
     names = [label for own in drawn.values() for label in own if label != UNNAMED]
     if not names:
         found: Labels = {sample: (WITH_EVIDENCE,) if own else () for sample, own in drawn.items()}
-        return found if len(set(found.values())) > 1 else {}
+        # One or two empty masks are slips, not a class.
+        with_evidence = sum(map(bool, found.values()))
+        return found if min(with_evidence, len(found) - with_evidence) > 2 else {}
     spelling = one_spelling(names)
     found = {}
     for sample, own in drawn.items():

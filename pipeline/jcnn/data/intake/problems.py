@@ -28,7 +28,7 @@ class Cause(Enum):
         True,
         "One patient or unit is in more than one split",
         "Give all its images one split in the labels file or the folders. If jcnn drew the "
-        "splits before it knew the units, delete splits.csv to draw them again.",
+        "splits before it knew the units, delete splits.csv and run `dvc repro --force`.",
     )
     IDS_AS_GROUPS = (
         True,
@@ -75,6 +75,11 @@ class Cause(Enum):
         False,
         "An image has no label, and is left out",
         "Give it a row in the labels file, or move it into its class's folder.",
+    )
+    FEW_WITH_SEVERAL = (
+        False,
+        "Only a few images have several labels, and they make all the data multi-label",
+        "If each image should have one class, give these one label.",
     )
     LABEL_WITHOUT_IMAGE = (
         False,

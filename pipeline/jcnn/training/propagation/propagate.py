@@ -56,14 +56,14 @@ def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
     if dataset.multilabel:
         _keep_undrawn_labels_whole(dataset, evidence, teachers)
     else:
+        # A class whose masks data.mask_count set aside is known to have evidence.
+        never_drawn = selection.undrawn_classes(dataset, selection.drawn_training_rows(dataset))
+        unclear = never_drawn if settings.data.no_evidence == "auto" else []
         for name in selection.undrawn_classes(dataset, teachers):
             of_class = dataset.targets[:, dataset.classes.index(name)]
             if name in summary.no_evidence:
                 continue
-            if (
-                settings.data.no_evidence == "auto"
-                and seen[training][of_class[training]].mean() < 0.5
-            ):
+            if name in unclear and seen[training][of_class[training]].mean() < 0.5:
                 summary.no_evidence.append(name)
                 evidence.bits[of_class & ~evidence.drawn], evidence.confidence[of_class] = 0, 1
             else:
@@ -98,7 +98,7 @@ def _choose_estimator(
     model, small = settings.model, is_small(source.dataset.evidence_span)
     if model.mask_backbone != "auto":
         backbone = model.mask_backbone
-    elif Path(model.backbone).expanduser().is_dir():  # Who brings a folder may be offline.
+    elif model.from_folder:  # Who brings a folder may be offline.
         backbone = model.backbone
     elif not model.pretrained:
         backbone = SMALL
@@ -110,7 +110,7 @@ def _choose_estimator(
 
 
 def _measure(estimator: Estimator, source: Source, teachers: np.ndarray) -> Quality | None:
-    if len(teachers) < 3:
+    if len(teachers) < 2:
         return None
     overlaps, covered = [], []
     for left_out in np.array_split(teachers, min(PARTS, len(teachers)))[: estimator.folds]:
