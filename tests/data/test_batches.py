@@ -39,7 +39,7 @@ def test_clear_images_get_a_seam_but_no_evidence(tmp_path, tile):
     batch = swapping(dataset, evidence, margins=(0.15, 0.2), tile=tile)
     ok = batch.targets[:, 1]
     assert torch.equal(batch.images.amin(1).amax((1, 2)) > 0.9, ~ok)
-    assert not batch.allowed[ok].any()
+    assert not batch.masks[ok].any()
     redder = batch.images[:, 0] > batch.images[:, 1]
     seam = redder.any((1, 2)) & ~redder.all((1, 2))
     on_green = ~redder[:, [0, -1], [0, -1]].all(1)
@@ -76,7 +76,7 @@ def test_selections_nest_keep_the_classes_even_and_lose_no_masks(biased):
     [
         ((400, 400), 0.6, (160, 160)),
         ((300, 600), 0.6, (128, 224)),
-        ((1000, 2000), 0.02, (416, 864)),
+        ((1000, 2000), 0.025, (416, 864)),
     ],
 )
 def test_the_canvas_follows_the_photos_shape_and_the_evidences_size(

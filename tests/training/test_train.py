@@ -80,7 +80,7 @@ def test_gain_matches_a_value_worked_out_on_paper():
     images[0, 0, 0] = torch.tensor([1, 0.5])  # So Grad-CAM is (1, 0.5), against a mask of (1, 0).
     mask = torch.tensor([[[[True, False]]]])
     left = (1 * torch.sigmoid(torch.tensor(-5.0)) + 0.5 * 0.5) / 2
-    loss = gain_loss(model, model(images), Batch(images, torch.tensor([[True, False]]), mask, mask))
+    loss = gain_loss(model, model(images), Batch(images, torch.tensor([[True, False]]), mask))
     assert loss.item() == pytest.approx(torch.sigmoid(left).item() + 10 * 0.5**2 / 2, abs=1e-5)
 
 

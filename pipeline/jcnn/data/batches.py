@@ -24,8 +24,6 @@ class Batch(NamedTuple):
     """(batch, classes), boolean."""
     masks: Tensor
     """(batch, K, H, W), boolean: the evidence. Empty where there is none, or none is known."""
-    allowed: Tensor
-    """As `masks`, with the context that a swap kept: where activation belongs."""
 
 
 def chunks(rows: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
@@ -148,17 +146,15 @@ class Batches:
         targets = upload(self.source.dataset.targets[rows])
         if self.donors is None:
             scenes = self._load(rows, on_evidence=True)
-            images, masks = self.augmentation(scenes.images, scenes.evidence)
-            allowed = masks
+            images, masks = scenes.images, scenes.evidence
         else:
-            images, masks, allowed = self._swapped(rows)
-            images, moved = self.augmentation(images, torch.cat([masks, allowed], 1))
-            masks, allowed = moved.chunk(2, 1)
+            images, masks = self._swapped(rows)
+        images, masks = self.augmentation(images, masks)
         if self.tile and self.source.dataset.multilabel:  # A tile holds only some of the classes.
             targets = targets & masks.flatten(2).any(2)
-        return Batch(images, targets, masks, allowed)
+        return Batch(images, targets, masks)
 
-    def _swapped(self, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+    def _swapped(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         source, rng, upload = self.source, self._rng, self.source.device.upload
         # Images without a mask stay whole. As many clear ones must, or a seam would mean "clear".
         clear = source.clear[rows] & (rng.random(len(rows)) < self._swapped_share)
@@ -178,8 +174,7 @@ class Batches:
         lenders = self._backgrounds.deal(len(rows))
         backgrounds = swap.erase(self._load(lenders, on_evidence=False))
         unknown = ~kept.any((2, 3), keepdim=True)
-        allowed = masks.any((2, 3), keepdim=True) & (masks | (kept & ~scenes.any_evidence()))
-        return swap.paste(images, kept | unknown, backgrounds), masks, allowed
+        return swap.paste(images, kept | unknown, backgrounds), masks
 
     def _draw_margins(self, count: int) -> Tensor | float:
         if self.margins[1] == 0:

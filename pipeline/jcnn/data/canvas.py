@@ -37,6 +37,8 @@ def choose_size(
     side = min(PRETRAINED_SIDE, 2 * own_side) if pretrained else min(SCRATCH_SIDE, own_side)
     if len(evidence_spans):
         needed = SMALLEST_EVIDENCE / float(np.quantile(evidence_spans, 0.25))
+        if needed > 2 * PRETRAINED_SIDE:  # Training will take tiles, so more pixels cost little.
+            needed *= 1.25
         side = max(side, min(needed, own_side, LONGEST_AUTO_SIDE / stretch))
 
     # Coarse steps, so that one more mask rarely changes the size and empties the cache.

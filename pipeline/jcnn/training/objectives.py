@@ -25,9 +25,13 @@ def create_objective(
         fit = losses.class_loss(
             output.logits, batch.targets, multilabel=model.spec.multilabel, smoothing=smoothing
         )
+        masks = batch.masks
+        if model.spec.pooling == "max":  # Tiny evidence fills no cell; its best one counts whole.
+            masks = losses.fit_masks(masks, output.maps)
+            masks = masks / masks.amax((2, 3), keepdim=True).clamp(min=losses.EPSILON)
         match method:
             case "jcnn-c" | "jcnn-f":
-                guidance = model.mask_loss(output.maps, batch.allowed, batch.targets)
+                guidance = model.mask_loss(output.maps, masks, batch.targets)
             case "gain":
                 guidance = gain_loss(model, output, batch)
             case "cnn":
@@ -53,6 +57,6 @@ def gain_loss(model: Classifier, output: Output, batch: Batch) -> Tensor:
     # A class without evidence has nothing to erase, and must stay likely.
     mining = losses.mean_where(remaining, chosen & losses.is_drawn(heat))
 
-    masks = losses.fit_masks(batch.allowed, heat)
+    masks = losses.fit_masks(batch.masks, heat)
     distance = ((heat - masks) ** 2).mean((2, 3))
     return mining + GAIN_MASK_WEIGHT * losses.mean_where(distance, chosen & losses.is_drawn(masks))

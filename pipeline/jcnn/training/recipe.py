@@ -51,14 +51,20 @@ FROM_SCRATCH = Recipe(backbone=SMALL, learning_rate=6e-3, samples=24_000)
 # are new to it: they need more steps, which a smaller network can afford.
 FOR_OBJECTS = Recipe(
     backbone="resnet50.a1_in1k",
-    learning_rate=2e-4,
+    learning_rate=2.5e-4,
     head_boost=10,
     samples=3_200,
-    frozen_share=0.45,
+    frozen_share=0.22,
     frozen_norms=True,
+    smoothing=0.1,
+    augmentation=Augmentation(light=0.2),
 )
 FOR_SPOTS = Recipe(
-    backbone="resnet18.a1_in1k", learning_rate=2e-3, samples=32_000, frozen_share=0.25
+    backbone="resnet18.a1_in1k",
+    learning_rate=2e-3,
+    samples=16_000,
+    frozen_share=0.25,
+    smoothing=0.1,
 )
 
 
@@ -79,7 +85,7 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
         if not settings.model.has_weights:
             recipe = FROM_SCRATCH
         if span is not None and span < TINY_SPAN:
-            recipe = replace(recipe, pooling="max", tile=tile_for(dataset), samples=12_000)
+            recipe = replace(recipe, pooling="max", tile=tile_for(dataset), samples=9_600)
         samples = min(max(recipe.samples, FEWEST_EPOCHS * images), MOST_EPOCHS * images)
         recipe = replace(recipe, samples=samples)
     chosen = {
