@@ -57,7 +57,7 @@ def test_clear_images_stay_whole_as_often_as_undrawn_ones(tmp_path):
         (redder.any((1, 2)) & (batch.images[:, 1] > 1.5 * batch.images[:, 0]).any((1, 2))).float(),
         batch.targets[:, 1],
     )
-    assert 0 < seam[ok].mean() == pytest.approx(seam[~ok].mean(), abs=0.08)
+    assert 0 < seam[ok].mean().item() == pytest.approx(seam[~ok].mean().item(), abs=0.08)
 
 
 def test_selections_nest_keep_the_classes_even_and_lose_no_masks(biased):
