@@ -46,7 +46,7 @@ class Source:
         """Hold all rows in GPU memory if they take under a third of what is free."""
         count, channels = self.evidence.bits.shape[:2]
         height, width = self.dataset.size
-        if self.device.where.type != "cuda" or self._resident is not None:
+        if self.device.where.type != "cuda":
             return
         if count * height * width * (3 + channels) > torch.cuda.mem_get_info()[0] / 3:
             return

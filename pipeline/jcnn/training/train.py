@@ -1,11 +1,10 @@
 """Train a guided classifier, or its plain twin."""
 
-import copy
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from jcnn import files
 from jcnn.config import Settings
@@ -13,16 +12,16 @@ from jcnn.data import selection
 from jcnn.data.batches import Batches, Source
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence, margin_range
-from jcnn.device import choose_device
+from jcnn.device import Device, choose_device
 from jcnn.models.backbones import create_backbone
-from jcnn.models.classifier import Check, Classifier, Spec, is_right
+from jcnn.models.classifier import Classifier, Spec
+from jcnn.training.checkpoints import Checkpoints, predict
 from jcnn.training.loop import Trainer
 from jcnn.training.objectives import create_objective
 from jcnn.training.recipe import Recipe, choose_recipe
 from jcnn.training.thresholds import thresholds_for_recall
 
 CHECKS = 6  # Validations in a run.
-LUCKY_IMAGES = 2  # An earlier checkpoint that leads by less than this many images was lucky.
 
 
 def is_guided(settings: Settings, evidence: Evidence) -> bool:
@@ -31,86 +30,67 @@ def is_guided(settings: Settings, evidence: Evidence) -> bool:
 
 
 def train(settings: Settings, dataset: Dataset, evidence: Evidence | None = None) -> Classifier:
-    """Return the last checkpoint that validation cannot tell from the best.
-
-    Without `evidence` it is the plain twin.
-    """
+    """Return the guided model or, without `evidence`, its plain twin."""
     rows = selection.training_rows(dataset, settings)
     recipe = choose_recipe(settings, dataset, len(rows))
     device = choose_device(settings.train.device)
     torch.manual_seed(settings.seed)
     model = _create_model(settings, dataset, recipe, evidence)
+    method = settings.method if evidence else "cnn"
+    objective = create_objective(model, method, settings.alpha, recipe.smoothing)
+    trainer = Trainer(model, objective, recipe.schedule(), device)
 
-    guided = evidence is not None
+    batches = _training_batches(settings, dataset, rows, recipe, evidence, device)
+    batch_size = recipe.batch_size
+    if recipe.tile and not batches.tile:  # About as many pixels a step as tiles would give.
+        batch_size = max(4, round(batch_size * recipe.tile**2 / math.prod(dataset.size)))
+    stream = batches.shuffled(batch_size, balance=settings.train.balance)
+    val = Batches(source=batches.source, rows=selection.split_rows(dataset, "val"), seed=0)
+
+    checkpoints = Checkpoints(model)
+    title = f"Training the {'guided' if evidence else 'plain'} model ({device})"
+    for step, losses in trainer.run(stream, title, math.ceil(trainer.schedule.steps / CHECKS)):
+        # Validation images share any shortcut, so a model that swaps is also judged on swaps.
+        swapped = replace(val, donors=batches.donors, margins=batches.margins)
+        checkpoints.check(step, losses, [val] if batches.donors is None else [val, swapped])
+    checkpoints.restore()
+
+    if (recall := settings.train.recall) is not None:
+        probabilities, targets = (part.numpy() for part in predict(model, val))
+        clear = model.spec.no_evidence or selection.clear_classes(dataset, settings)
+        model.spec.thresholds = thresholds_for_recall(
+            recall, probabilities, targets, dataset, clear
+        )
+    return model
+
+
+def _training_batches(
+    settings: Settings,
+    dataset: Dataset,
+    rows: np.ndarray,
+    recipe: Recipe,
+    evidence: Evidence | None,
+    device: Device,
+) -> Batches:
+    swaps = evidence is not None and settings.guidance.swap
+    tile = recipe.tile if evidence and settings.guidance.propagate else None
     if evidence is None:
-        evidence = Evidence.empty(len(dataset.manifest), 1, dataset.size)
+        evidence = Evidence.empty(len(dataset), 1, dataset.size)
     elif not settings.guidance.propagate:
         evidence = evidence.without_estimates()
     source = Source(dataset, evidence, device)
-    known = source.located | source.clear
-    donors = rows[known[rows]] if guided and settings.guidance.swap else None
-    margins = margin_range(dataset.evidence_span)
-    tile = recipe.tile if guided and settings.guidance.propagate else None
-    batch_size = recipe.batch_size
-    if recipe.tile and not tile:  # As many pixels a step as tiles would give.
-        batch_size = max(4, round(batch_size * recipe.tile**2 / math.prod(dataset.size)))
-    if not tile:
+    if not tile:  # Tiles are cut on the host.
         source.keep_on_gpu()
-    batches = Batches(
+    known = source.located | source.clear
+    return Batches(
         source=source,
         rows=rows,
         seed=settings.seed,
         augmentation=recipe.augmentation,
-        donors=donors,
-        margins=margins,
+        donors=rows[known[rows]] if swaps else None,
+        margins=margin_range(dataset.evidence_span),
         tile=tile,
     )
-
-    def validate() -> tuple[Tensor, Tensor]:
-        """Validation images share any shortcut, so a model that swaps is also judged on swaps."""
-        val = selection.split_rows(dataset, "val")
-        views = [Batches(source=source, rows=val, seed=0)]
-        if donors is not None:
-            views.append(Batches(source=source, rows=val, seed=0, donors=donors, margins=margins))
-        return _predict(model, views)
-
-    objective = create_objective(
-        model, settings.method if guided else "cnn", settings.alpha, recipe.smoothing
-    )
-    trainer = Trainer(model, objective, recipe.schedule(), device)
-    steps = trainer.schedule.steps
-    stream = batches.shuffled(batch_size, balance=settings.train.balance)
-    title = f"Training the {'guided' if guided else 'plain'} model ({device})"
-    history, best = model.spec.history, math.inf
-    for step, (class_loss, mask_loss) in trainer.run(stream, title, math.ceil(steps / CHECKS)):
-        probabilities, targets = validate()
-        accuracy, brier = _balanced_scores(model, probabilities, targets)
-        history.append(
-            Check(
-                step=step,
-                class_loss=class_loss,
-                mask_loss=mask_loss,
-                val_accuracy=accuracy,
-                val_brier=brier,
-            )
-        )
-        best = min(best, brier)
-        if brier <= best + LUCKY_IMAGES / len(targets):
-            model.spec.chosen_step = step
-            checkpoint = copy.deepcopy(model.state_dict()), probabilities, targets
-
-    weights, probabilities, targets = checkpoint
-    model.load_state_dict(weights)
-    if settings.train.recall is not None:
-        count = len(selection.split_rows(dataset, "val"))  # The images as they are, not swapped.
-        model.spec.thresholds = thresholds_for_recall(
-            settings.train.recall,
-            probabilities[:count].numpy(),
-            targets[:count].numpy(),
-            dataset,
-            model.spec.no_evidence or selection.clear_classes(dataset, settings),
-        )
-    return model
 
 
 def _create_model(
@@ -136,24 +116,3 @@ def _create_model(
         settings_hash=files.hash_value(used),
     )
     return Classifier(spec, backbone)
-
-
-def _predict(model: Classifier, views: list[Batches]) -> tuple[Tensor, Tensor]:
-    probabilities, targets = [], []
-    for view in views:
-        for batch in view.in_order():
-            logits = model.infer(batch.images, view.source.device).logits
-            probabilities.append(model.probabilities(logits))
-            targets.append(batch.targets)
-    return torch.cat(probabilities).cpu(), torch.cat(targets).cpu()
-
-
-def _balanced_scores(
-    model: Classifier, probabilities: Tensor, targets: Tensor
-) -> tuple[float, float]:
-    """Return accuracy and Brier score. The second picks the checkpoint, as it is the steadier."""
-    groups = selection.strata(targets.numpy())
-    weights = 1 / np.bincount(groups)[groups]
-    right = is_right(model.decide(probabilities), targets, multilabel=model.spec.multilabel)
-    squared = ((probabilities - targets.float()) ** 2).mean(1)
-    return float(np.average(right, weights=weights)), float(np.average(squared, weights=weights))

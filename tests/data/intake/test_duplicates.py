@@ -39,6 +39,19 @@ def test_a_fixed_cameras_photos_are_not_copies(count, shift, plain):
     assert pairs_among(shot.clip(0, 255).astype(np.uint8) for shot in shots) == set()
 
 
+def test_two_parts_that_happen_to_lie_alike_are_not_copies(tmp_path):
+    project = Project(tmp_path).add_classes(other=10)
+    for name, rivet in (("a", 100), ("b", 250)):
+        pixels = np.pad(np.full((240, 300), 170, np.uint8), 50, constant_values=50)
+        pixels[150:156, rivet : rivet + 6] = 40
+        save(project.images / f"plate/{name}.png", pixels)
+    assert (
+        len(pairs_among(Image.open(p).convert("RGB") for p in project.images.rglob("*.png"))) == 1
+    )
+    project.convert(size=160)
+    assert project.problems(Cause.COPIES) == []
+
+
 def test_neighbouring_brain_slices_are_not_copies_but_a_planted_one_is(shared):
     folder = shared / "data/brain_mri/images"
     slices = [np.asarray(Image.open(folder / f"{n}.jpg").convert("RGB")) for n in range(1, 401)]

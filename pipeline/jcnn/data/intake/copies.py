@@ -31,7 +31,9 @@ def mark(samples: list[Sample], pixels: ArrayCache, size: Size) -> None:
     ties: dict[str, list[object]] = {sample.key: [sample.key] for sample in distinct}
     pairs = duplicates.near_copies(len(distinct), lambda row: thumbnails[distinct[row].key])
     for first, second in ((distinct[a], distinct[b]) for a, b in pairs):
-        if first.scan is None or first.scan != second.scan:
+        of_one_scan = first.scan is not None and first.scan == second.scan
+        side = min(*first.header.size, *second.header.size)
+        if not of_one_scan and duplicates.agree_in_detail(unpadded(first), unpadded(second), side):
             ties[first.key].append(second.key)
     for sample, number in zip(samples, number_sets(ties[s.key] for s in samples), strict=True):
         sample.copies = number

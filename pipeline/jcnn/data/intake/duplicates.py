@@ -19,6 +19,8 @@ LEAST_CONTRAST = 2.0  # In grey levels. Below it a picture is blank, and like an
 NEARER_THAN_OTHERS = 3.0
 ROUNDING = 0.4  # In grey levels.
 MOST_GAIN = 1.5
+DETAIL_SIDE = 96
+LARGEST_DETAIL = 0.7  # As LARGEST_DIFFERENCE, at DETAIL_SIDE.
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
@@ -45,6 +47,22 @@ def near_copies(count: int, thumbnail_of: Callable[[int], np.ndarray]) -> Iterat
         stands_out = (NEARER_THAN_OTHERS * np.maximum(gaps, ROUNDING) < look_alike).all(axis=0)
         for other in rows[matches & stands_out & (apart < SKETCH_DISTANCE)].tolist():
             yield row, other
+
+
+def agree_in_detail(first: np.ndarray, second: np.ndarray, least_side: int) -> bool:
+    """Confirm a pair on finer pictures: two parts that lie alike differ only in their details.
+
+    Args:
+        least_side: The shortest side that either file has, whose last detail a resize may blur.
+    """
+    side = int(np.clip(least_side // 2, SIDE, DETAIL_SIDE))
+
+    def standardised(pixels: np.ndarray) -> np.ndarray:
+        grey = Image.fromarray(pixels).convert("F").resize((side, side), Image.Resampling.BILINEAR)
+        values = np.asarray(grey)
+        return (values - values.mean()) / (values.std() + LEAST_CONTRAST)
+
+    return bool(np.abs(standardised(first) - standardised(second)).max() < LARGEST_DETAIL)
 
 
 def _sketch(picture: np.ndarray) -> np.ndarray:
