@@ -211,6 +211,20 @@ def test_a_server_takes_the_run_and_a_dead_one_is_an_error(project, tmp_path):
         assert "Already logged" in project.run(*publish, MLFLOW_TRACKING_URI=address)
 
 
+def test_a_second_clone_pulls_the_data_and_trains_nothing(project, tmp_path):
+    (project.folder / "data/notes.txt").write_text("kept with dvc add")
+    project.run("dvc", "add", "data/notes.txt")
+    project.run("dvc", "remote", "add", "--default", "team", tmp_path / "remote")
+    project.run("dvc", "push")
+    project.run("git", "add", "--all")
+    project.run("git", "commit", "--message", "Share the run")
+    project.run("git", "clone", ".", tmp_path / "second")
+    second = Project(tmp_path / "second", project.environment)
+    second.run("dvc", "pull")
+    assert (second.folder / "data/notes.txt").read_text() == "kept with dvc add"
+    assert second.stages_run("dvc", "repro", "evaluate") == ["stamp", "inventory"]
+
+
 def test_a_wrong_setting_stops_the_first_stage(project):
     params = project.folder / "params.yaml"
     original = params.read_text()
