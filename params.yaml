@@ -23,7 +23,7 @@ model:
   # paper-pets, paper-aeroplane-cow, paper-brain, paper-idrid.
   backbone: auto
   mask_backbone: auto # the network that estimates masks: a timm name or folder
-  pretrained: false # false downloads nothing, as the demo needs; `jcnn init` sets true
+  pretrained: false # start from published weights. The demo needs none; `jcnn init` sets true
 
 guidance: # with both false, training is the paper's method as published
   propagate: true # train on estimated masks where none is drawn

@@ -53,4 +53,5 @@ def judge(
 def _cost(gap: Estimate, what: str) -> str:
     value, low, high = (round(100 * share) for share in gap)
     interval = f"95% interval {low} to {high}"
-    return f"another class's background costs it {value} points of {what} ({interval})"
+    points = f"{value} point{'' if abs(value) == 1 else 's'}"
+    return f"another class's background costs it {points} of {what} ({interval})"
