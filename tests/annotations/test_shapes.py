@@ -144,6 +144,11 @@ def test_labels_are_picked_leniently_and_a_wrong_one_gets_the_nearest(draw):
         draw("scene.json", {"shapes": shapes}, (8, 8), ["disk"])
 
 
+def test_a_yolo_pose_row_gives_its_box_and_not_a_polygon(draw):
+    mask, _ = draw("scene.txt", "0 .25 .25 .5 .5 .1 .2 2 .9 .9 0", (8, 8))
+    assert np.array_equal(mask, block((8, 8), 0, 0, 4, 4))
+
+
 def test_yolo_names_come_from_a_list_above_the_labels(draw, tmp_path):
     save(tmp_path / "data.yaml", "nc: 2\nnames: [no, yes]")
     mask, _ = draw("scene.txt", "0 .25 .25 .5 .5\r\n\r\n1 .75 .75 .5 .5 .9", (8, 8), ["no"])

@@ -20,7 +20,7 @@ def read(text: str, names: Mapping[int, str]) -> Iterator[Annotation]:
             continue
         kind, *values = map(float, row.replace(",", ".").split())
         label = names.get(int(kind), str(int(kind)))
-        if len(values) in (4, 5):  # A fifth value is a detector's confidence.
+        if len(values) in (4, 5) or _is_pose(values):  # A fifth value is a detector's confidence.
             x, y, width, height = values[:4]
             half_x, half_y = width / 2, height / 2
             annotation.shapes.append(box(label, x - half_x, y - half_y, x + half_x, y + half_y))
@@ -31,3 +31,9 @@ def read(text: str, names: Mapping[int, str]) -> Iterator[Annotation]:
         if max(values[:4]) > LARGEST_FRACTION:
             raise ValueError(f"line {line} is in pixels, but YOLO needs fractions of the image")
     yield annotation
+
+
+def _is_pose(values: list[float]) -> bool:
+    """A box, then keypoints as x, y and a visibility, whose 2 no polygon's fraction can be."""
+    flags = set(values[6::3])
+    return len(values) % 3 == 1 and 2 in flags and flags <= {0, 1, 2}
