@@ -111,7 +111,7 @@ stages:
       - build/plain
       - metrics.json
       - report.html
-    params: [method, alpha, seed, data, model, guidance, train, tracking]
+    params: [method, alpha, seed, data, model, guidance, train, tracking, promotion]
 
 plots:
   - Validation accuracy:

@@ -42,3 +42,6 @@ tracking:
   server: null # an MLflow server's URL; null for mlflow.db here. MLFLOW_TRACKING_URI overrides it
   experiment: jcnn
   model: jcnn # the name in MLflow's model registry
+
+promotion:
+  margin: 0.1 # `jcnn retrain` keeps the champion unless a larger drop in any class is ruled out

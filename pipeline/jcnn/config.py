@@ -112,6 +112,10 @@ class TrackingSettings(Section):
     model: Name
 
 
+class PromotionSettings(Section):
+    margin: Share
+
+
 class Settings(Section):
     method: Method
     alpha: Annotated[float, Number, Field(ge=0)]
@@ -121,6 +125,7 @@ class Settings(Section):
     guidance: GuidanceSettings
     train: TrainSettings
     tracking: TrackingSettings
+    promotion: PromotionSettings
 
     def flat(self) -> dict[str, Any]:
         """Return each setting under its dotted key, such as `data.mask_count`."""

@@ -17,6 +17,7 @@ METRICS = Path("metrics.json")
 REPORT = Path("report.html")
 SUMMARY = Path("build/summary.txt")
 DEMO = Path("data/demo")
+DRAWN = Path("data/drawn")  # The masks that `jcnn annotate` saves.
 
 CACHE = Path(".jcnn/cache")
 MODEL_SPEC, MODEL_WEIGHTS = "model.json", "model.safetensors"

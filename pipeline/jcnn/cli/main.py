@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from jcnn import layout
-from jcnn.cli import options
+from jcnn.cli import annotate, explain, options, service, study
 from jcnn.errors import DataError, exit_on_error
 
 app = typer.Typer(
@@ -17,6 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for group in (explain, study, annotate, service):
+    app.add_typer(group.commands)
 
 
 def run() -> None:

@@ -30,6 +30,6 @@ def render(evaluation: Evaluation, warnings: list[dict[str, Any]]) -> str:
         settings={
             key: value
             for key, value in evaluation.settings.flat().items()
-            if not key.startswith("tracking.")
+            if key.partition(".")[0] not in ("tracking", "promotion", "study")
         },
     )

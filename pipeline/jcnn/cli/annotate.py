@@ -1,0 +1,5 @@
+"""The drawing page."""
+
+import typer
+
+commands = typer.Typer()

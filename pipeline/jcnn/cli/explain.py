@@ -1,0 +1,5 @@
+"""Attribution maps for images."""
+
+import typer
+
+commands = typer.Typer()

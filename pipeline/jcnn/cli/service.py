@@ -1,0 +1,5 @@
+"""Keep a model in service."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Run studies."""
+
+import typer
+
+commands = typer.Typer()
