@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +17,18 @@ def shared():
     if "JCNN_TEST_DATA" not in os.environ:
         pytest.skip("JCNN_TEST_DATA is not set")
     return Path(os.environ["JCNN_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def bare(tmp_path_factory):
+    """An environment with no git identity, no MLflow settings and no model hub."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "MLFLOW_"))}
+    return inherited | {
+        "HOME": str(tmp_path_factory.mktemp("home")),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "HF_HUB_OFFLINE": "1",
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
 
 
 def pytest_runtest_setup(item):

@@ -1,15 +1,9 @@
 """The product as users meet it: installed from a wheel, with real DVC, MLflow and a browser."""
 
 import json
-import os
 import re
 import shutil
-import socket
 import subprocess
-import sys
-import time
-import urllib.request
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -19,70 +13,10 @@ from PIL import Image
 
 from jcnn import files
 from tests import toy
+from tests.projects import Project, free_port
 
 CHECKOUT = Path(__file__).parents[2]
 ALWAYS_RUN = ["stamp", "inventory", "publish"]
-
-
-class Project:
-    def __init__(self, folder, environment):
-        self.folder, self.environment = folder, environment
-
-    def run(self, *command, fails=False, **variables):
-        done = subprocess.run(
-            list(map(str, command)),
-            cwd=self.folder,
-            env=self.environment | variables,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        assert bool(done.returncode) == fails, done.stdout
-        assert "Traceback" not in done.stdout, done.stdout
-        return done.stdout
-
-    def stages_run(self, *command):
-        return re.findall(r"Running stage '(\w+)'", self.run(*command))
-
-    def runs(self, uri=None):
-        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-        import mlflow
-
-        client = mlflow.MlflowClient(uri or f"sqlite:///{self.folder / 'mlflow.db'}")
-        experiment = client.get_experiment_by_name("jcnn").experiment_id
-        return client.search_runs([experiment], order_by=["start_time"])
-
-    @contextmanager
-    def serving(self, *command):
-        port = free_port()
-        arguments = [*command, "--port", str(port)]
-        server = subprocess.Popen(arguments, cwd=self.folder, env=self.environment, process_group=0)
-        try:
-            for _ in range(120):
-                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
-                    break
-                time.sleep(0.5)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            os.killpg(server.pid, 9)
-            server.wait()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-@pytest.fixture(scope="module")
-def bare(tmp_path_factory):
-    """An environment with no git identity, no MLflow settings and no model hub."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("GIT_", "MLFLOW_"))}
-    return inherited | {
-        "HOME": str(tmp_path_factory.mktemp("home")),
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "HF_HUB_OFFLINE": "1",
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-    }
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from jcnn.operations import store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Metric
 
 KEY_TAG = "jcnn.run_key"
 LONGEST_VALUE = 6000  # MLflow's limit. The run's params.yaml has every value whole.
@@ -25,16 +26,13 @@ SERVING_NEEDS = "numpy pandas pillow pydantic pyyaml rich safetensors timm torch
 
 def publish(settings: Settings, home: Path) -> tuple[str, bool]:
     """Log the run in the working directory. Return its name, and whether it was new."""
-    params = {
-        key: store.without_password(str(value))[:LONGEST_VALUE]
-        for key, value in settings.flat().items()
-    }
+    params = params_of(settings)
     metrics = files.read_json(layout.METRICS)
     outcome = [metrics, *(files.hash_folder(folder) for folder in MODELS.values())]
     key = files.hash_value([params, outcome])
 
     with store.connect(settings, home) as client, store.lock(home, "publish"):
-        experiment = _experiment(client, settings, home)
+        experiment = experiment_id(client, settings, home)
         for run in client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{key}'"):
             if run.info.status == "FINISHED":
                 return run.info.run_name, False
@@ -46,12 +44,7 @@ def publish(settings: Settings, home: Path) -> tuple[str, bool]:
         tags = {KEY_TAG: key, **_origin(), **_verdicts(metrics)}
         with mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags) as run:
             mlflow.log_params(params)
-            now = int(time.time() * 1000)
-            points = [
-                mlflow.entities.Metric(metric, float(value), now, step)
-                for metric, value, step in _points(metrics)
-            ]
-            client.log_batch(run.info.run_id, metrics=points)
+            client.log_batch(run.info.run_id, metrics=metrics_of(metrics, MODELS))
             for path in (layout.REPORT, layout.METRICS):
                 mlflow.log_artifact(str(path))
             mlflow.log_text(store.without_password(layout.PARAMS.read_text("utf-8")), "params.yaml")
@@ -59,7 +52,24 @@ def publish(settings: Settings, home: Path) -> tuple[str, bool]:
     return name, True
 
 
-def _experiment(client: "MlflowClient", settings: Settings, home: Path) -> str:
+def params_of(settings: Settings) -> dict[str, str]:
+    """Return every setting as an MLflow param, under its dotted key."""
+    return {
+        key: store.without_password(str(value))[:LONGEST_VALUE]
+        for key, value in settings.flat().items()
+    }
+
+
+def metrics_of(metrics: Mapping[str, Any], models: Mapping[str, Path]) -> list["Metric"]:
+    """Return metrics.json's figures, and the curves of model folders by role, for `log_batch`."""
+    from mlflow.entities import Metric
+
+    now = int(time.time() * 1000)
+    return [Metric(name, float(value), now, step) for name, value, step in _points(metrics, models)]
+
+
+def experiment_id(client: "MlflowClient", settings: Settings, home: Path) -> str:
+    """Return the id of the project's experiment, which is created on first use."""
     name = settings.tracking.experiment
     if found := client.get_experiment_by_name(name):
         if found.lifecycle_stage != "active":
@@ -89,11 +99,13 @@ def _verdicts(metrics: dict[str, Any]) -> dict[str, str]:
     return {f"{role}.uses_shortcut": words[metrics[role]["uses_shortcut"]] for role in MODELS}
 
 
-def _points(metrics: dict[str, Any]) -> Iterator[tuple[str, float, int]]:
+def _points(
+    metrics: Mapping[str, Any], models: Mapping[str, Path]
+) -> Iterator[tuple[str, float, int]]:
     for section, figures in metrics.items():
         known = {name: value for name, value in figures.items() if value is not None}
         yield from ((f"{section}.{name}", value, 0) for name, value in known.items())
-    for role, folder in MODELS.items():
+    for role, folder in models.items():
         for check in files.read_json(folder / layout.MODEL_SPEC)["history"]:
             step = check.pop("step")
             yield from ((f"curves/{role}.{name}", value, step) for name, value in check.items())
