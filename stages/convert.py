@@ -5,7 +5,8 @@ from jcnn.data.intake.convert import convert
 
 
 def main() -> None:
-    convert(config.load(layout.PARAMS), layout.DATASET, layout.cache(), layout.splits_record())
+    settings, drawn = config.load(layout.PARAMS), layout.home() / layout.DRAWN
+    convert(settings, layout.DATASET, layout.cache(), layout.splits_record(), drawn)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ from jcnn.data.intake import inventory
 
 
 def main() -> None:
-    taken = inventory.take(config.load(layout.PARAMS).data, layout.cache())
+    data, drawn = config.load(layout.PARAMS).data, layout.home() / layout.DRAWN
+    taken = inventory.take(data, layout.cache(), drawn)
     files.write_json(layout.INVENTORY, taken.as_json())
 
 

@@ -73,6 +73,7 @@ class Project:
         self.root = root
         self.images, self.masks, self.labels = root / "images", root / "masks", root / "labels.csv"
         self.out, self.cache, self.record = root / "dataset", root / "cache", root / "splits.csv"
+        self.drawn = root / "data/drawn"
 
     def add(self, *names, size=(32, 32)):
         for name in names:
@@ -92,7 +93,7 @@ class Project:
         return config.load(None, {f"data.{key}": value for key, value in data.items()})
 
     def convert(self, **data):
-        convert(self.settings(**data), self.out, self.cache, self.record)
+        convert(self.settings(**data), self.out, self.cache, self.record, self.drawn)
         return Dataset(self.out, self.cache)
 
     def column(self, name, **data):

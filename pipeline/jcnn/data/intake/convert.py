@@ -11,22 +11,31 @@ from jcnn.data import canvas, manifest, packing
 from jcnn.data.cache import ArrayCache, Memo
 from jcnn.data.canvas import Size
 from jcnn.data.intake import copies, groups, inventory, labels, masks, samples, splits
+from jcnn.data.intake.drawn import add_drawn
 from jcnn.data.intake.problems import Cause, Problem, describe
 from jcnn.data.intake.samples import Sample, kept
 from jcnn.data.intake.survey import Survey
 from jcnn.errors import DataError, SettingsError, suggest
 
 
-def convert(settings: Settings, out: Path, cache: Path, splits_record: Path) -> None:
+def convert(
+    settings: Settings, out: Path, cache: Path, splits_record: Path, drawn: Path | None = None
+) -> None:
     """Write the data set's folder `out`, decoding into `cache` only what it does not yet hold.
 
     Problems with single files do not raise: they are written down for `validate` to report.
+
+    Args:
+        drawn: The project's folder of masks from `jcnn annotate`. It need not exist.
     """
     data = settings.data
     memo = Memo(packing.versioned(cache) / "facts")
-    survey = Survey(inventory.take(data, cache), data.foreground, memo)
+    taken = inventory.take(data, cache, drawn)
+    survey = Survey(taken, data.foreground, memo)
     everything, multilabel = _describe(survey, settings, memo)
     problems = survey.problems
+    if taken.drawn:
+        problems += add_drawn(everything, taken.drawn, multilabel, memo)
     withheld_groups = groups.withhold_ids(everything)
     no_evidence = _no_evidence(kept(everything), settings)
     problems += _leave_out_empty_slices(kept(everything), no_evidence)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jcnn import files
+from jcnn import files, layout
 from jcnn.annotations import class_lists, limits
 from jcnn.config import DataSettings
 from jcnn.errors import DataError
@@ -32,12 +32,18 @@ class Source:
 
 @dataclass(frozen=True)
 class Inventory:
-    """The user's files. `class_lists` hashes those that name YOLO's classes from outside."""
+    """The user's files.
+
+    Attributes:
+        class_lists: Hashes of the files that name YOLO's classes from outside.
+        drawn: The masks that `jcnn annotate` saved, if there is a folder of them.
+    """
 
     images: Source
     annotations: list[Source]
     labels: Source | None
     class_lists: list[str]
+    drawn: Source | None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -45,6 +51,7 @@ class Inventory:
             "annotations": [source.hashes for source in self.annotations],
             "labels": self.labels and self.labels.hashes,
             "class_lists": self.class_lists,
+            "drawn": self.drawn.hashes if self.drawn else {},
         }
 
 
@@ -53,13 +60,17 @@ def check_sources(data: DataSettings) -> None:
     _check(data.images, data.annotations, data.labels)
 
 
-def take(data: DataSettings, cache_dir: Path) -> Inventory:
+def take(data: DataSettings, cache_dir: Path, drawn: Path | None = None) -> Inventory:
     """List and hash the user's files. One whose size and times are unchanged is not read."""
-    return take_paths(data.images, data.annotations, data.labels, cache_dir / "hashes.json")
+    return take_paths(data.images, data.annotations, data.labels, cache_dir / "hashes.json", drawn)
 
 
 def take_paths(
-    images: Path, annotations: Sequence[Path], labels: Path | None, memory: Path | None
+    images: Path,
+    annotations: Sequence[Path],
+    labels: Path | None,
+    memory: Path | None,
+    drawn: Path | None = None,
 ) -> Inventory:
     """Take an inventory. Without a `memory` file no content is read, and paths stand for it."""
     _check(images, annotations, labels)
@@ -89,7 +100,8 @@ def take_paths(
     sources = [source(path) for path in dict.fromkeys(annotations)]
     with_text = [s.folder.resolve() for s in sources if any(n.endswith(".txt") for n in s.hashes)]
     lists = [content_hash(str(path)) for f in with_text if (path := class_lists.find(f, f))]
-    inventory = Inventory(source(images), sources, source(labels) if labels else None, lists)
+    own = source(drawn) if drawn and _has_drawn(drawn) else None
+    inventory = Inventory(source(images), sources, source(labels) if labels else None, lists, own)
     if memory and seen != known:
         files.write_json(memory, seen)
     return inventory
@@ -115,13 +127,24 @@ def _descend(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple
         if not entry.is_dir():
             if entry.is_file() or not Path(entry).exists():  # A broken link is reported later.
                 yield prefix + entry.name, entry.path
-        elif (real := os.path.realpath(entry)) not in above and not _is_project(Path(entry)):
+        elif (real := os.path.realpath(entry)) not in above and not _is_jcnn(Path(entry)):
             yield from _descend(entry.path, f"{prefix}{entry.name}/", (*above, real))
 
 
-def _is_project(folder: Path) -> bool:
-    """A project kept among the images must not take its own outputs for data."""
-    return (folder / "dvc.yaml").exists() and (folder / "stages").is_dir()
+def _is_jcnn(folder: Path) -> bool:
+    """A project among the images, or its drawn masks, must not be taken for the user's data."""
+    project = folder.parent.parent if folder.match(layout.DRAWN.as_posix()) else folder
+    return (project / "dvc.yaml").exists() and (project / "stages").is_dir()
+
+
+def _has_drawn(folder: Path) -> bool:
+    """Refuse to go on without masks that DVC knows of, as a clone would before its first pull."""
+    pointer = folder.with_suffix(".dvc")
+    if pointer.exists() and not folder.is_dir():
+        raise DataError(
+            f"{folder} is missing. Run `dvc pull`, or delete {pointer.name} to give up its masks."
+        )
+    return folder.is_dir()
 
 
 def _check(images: Path, annotations: Sequence[Path], labels: Path | None) -> None:

@@ -56,7 +56,7 @@ def draw(samples: list[Sample], survey: Survey, memo: Memo) -> None:
     for sample, own in layers.items():
         size, labels = sample.header.size, sorted({label for runs in own for label in runs})
         sample.masks = {k: rle.unite([runs[k] for runs in own if k in runs], size) for k in labels}
-        sample.mask_share = rle.area(union(sample), size) / prod(size) if labels else 0.0
+        sample.mask_share = share(sample)
 
 
 def mark_without_objects(samples: list[Sample], survey: Survey) -> None:
@@ -72,6 +72,12 @@ def union(sample: Sample) -> str:
     if not sample.masks:
         return rle.encode(np.zeros(size, bool))
     return rle.unite(list(sample.masks.values()), size)
+
+
+def share(sample: Sample) -> float:
+    """Return how much of a sample its evidence covers."""
+    size = sample.header.size
+    return rle.area(union(sample), size) / prod(size) if sample.masks else 0.0
 
 
 def _jobs(samples: list[Sample], survey: Survey) -> list[Job]:

@@ -91,6 +91,11 @@ class Cause(Enum):
         "An annotation has no image",
         "Add the image, or give the annotation its image's name.",
     )
+    DRAWN_TWICE = (
+        False,
+        "A mask from `jcnn annotate` is not used, as another annotation marks the same image",
+        "Delete the one that you do not want.",
+    )
     SKIPPED_SHAPE = (
         False,
         "Part of an annotation is not used",
