@@ -6,18 +6,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jcnn.evaluation.material import audit
     from jcnn.evaluation.predict import predict
+    from jcnn.explain.causal import causal_effects
+    from jcnn.explain.methods import attribute
     from jcnn.models.classifier import load_model
     from jcnn.models.heads import ClassMapHead, FeatureMapHead
     from jcnn.models.losses import jcnn_c_loss, jcnn_f_loss, share_inside
+    from jcnn.report.heatmaps import plot_curves
 
 __version__ = "0.1.0"
 __all__ = [
     "ClassMapHead",
     "FeatureMapHead",
+    "attribute",
     "audit",
+    "causal_effects",
     "jcnn_c_loss",
     "jcnn_f_loss",
     "load_model",
+    "plot_curves",
     "predict",
     "share_inside",
 ]
@@ -27,6 +33,9 @@ _HOMES = (
     "models.classifier",
     "evaluation.predict",
     "evaluation.material",
+    "explain.causal",
+    "explain.methods",
+    "report.heatmaps",
 )
 
 

@@ -1,1 +1,5 @@
-"""Attribution maps."""
+"""Attribution maps: which parts of an image an answer rests on."""
+
+CAUSAL_METHODS = ("a-ace", "ace")
+CAPTUM_METHODS = ("deeplift", "occlusion", "lime")
+METHODS = (*CAUSAL_METHODS, "gradcam", "fixations", "integrated-gradients", *CAPTUM_METHODS)

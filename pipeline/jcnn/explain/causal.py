@@ -1,0 +1,155 @@
+"""ACE (Chattopadhyay et al. 2019) and A-ACE (Yadu et al. 2021), from interventions on the input."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter
+from torch import Tensor, nn
+
+from jcnn.errors import SettingsError
+from jcnn.explain import interventions
+from jcnn.explain.question import Question, asking, images_a_pass
+from jcnn.explain.regions import Regions, partition
+
+Baseline = Literal["auto", "mean", "observed"] | float
+
+ESTIMATORS = {
+    "monte-carlo": interventions.monte_carlo,
+    "taylor": interventions.taylor,
+    "gradient": interventions.gradient,
+}
+LINKS: dict[str, interventions.Link] = {"probability": torch.sigmoid, "log-odds": torch.clone}
+LEVELS = 6
+BLUR = 0.2  # Of a region's side.
+MOST_SWEPT_REGIONS = 64 * 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effects:
+    """What the model says when each region in turn is set to each level.
+
+    Attributes:
+        regions: (H, W), each pixel's region.
+        levels: The midpoints of equal parts of `span`.
+        expectations: (regions, levels), E[f | do(region = level)].
+        observed: E[f] with no intervention.
+        baselines: (regions,), from which the curves are measured.
+        blur: The σ, in pixels, by which a map softens the regions' borders. Those of a grid or of
+            superpixels are arbitrary: a region's effect says little about a pixel on its rim.
+    """
+
+    regions: np.ndarray
+    span: tuple[float, float]
+    levels: np.ndarray
+    expectations: np.ndarray
+    observed: float
+    baselines: np.ndarray
+    blur: float
+
+    @property
+    def curves(self) -> np.ndarray:
+        """(regions, levels): ACE(a) = E[f | do(region = a)] − baseline."""
+        return self.expectations - self.baselines[:, None]
+
+    @property
+    def ace(self) -> np.ndarray:
+        """(regions,): the signed effect of a region as it is, against the mean over all levels."""
+        return self.observed - self.expectations.mean(1)
+
+    @property
+    def a_ace(self) -> np.ndarray:
+        """(regions,): ∫ |ACE(a)| da."""
+        return np.abs(self.curves).mean(1) * (self.span[1] - self.span[0])
+
+    def heat(self, method: str = "a-ace") -> np.ndarray:
+        """Return `ace` or `a-ace` as a map (H, W)."""
+        values = {"ace": self.ace, "a-ace": self.a_ace}[method]
+        return gaussian_filter(values[self.regions], self.blur, mode="nearest")
+
+
+@torch.inference_mode(False)
+def causal_effects(
+    model: nn.Module,
+    images: Tensor,
+    regions: Regions = "grid",
+    *,
+    target: int | str | None = None,
+    versus: int | str | None = None,
+    multilabel: bool = False,
+    span: tuple[float, float] | None = None,
+    estimator: str = "auto",
+    levels: int = 16,
+    baseline: Baseline = "auto",
+    output: str = "probability",
+) -> Effects:
+    """Measure the causal effect of regions, over a data set or around one image.
+
+    Example:
+        >>> effects = jcnn.causal_effects(model, training_images, "pixels", target=5, versus=6)
+        >>> effects.heat("a-ace"), effects.curves
+
+    Args:
+        images: A sample of the data (n, channels, H, W), or one image (channels, H, W).
+        levels: How many values each region takes in turn, in all its pixels and channels.
+        baseline: "mean" of a region's curve, the output "observed" with no intervention, or the
+            output at a given level. "auto" is "mean" over data and "observed" around one image.
+        output: "probability" or "log-odds".
+
+    The other arguments are those of `jcnn.attribute`.
+    """
+    samples = (images[None] if images.ndim == 3 else images).detach().clone()
+    with asking(model, samples, target, versus, multilabel=multilabel, span=span) as question:
+        return intervene(question, samples, regions, estimator, levels, baseline, output)
+
+
+def intervene(
+    question: Question,
+    samples: Tensor,
+    regions: Regions,
+    estimator: str = "auto",
+    levels: int = LEVELS,
+    baseline: Baseline = "auto",
+    output: str = "probability",
+) -> Effects:
+    labels = partition(samples.mean(0), regions)
+    if estimator == "auto":
+        estimator = "monte-carlo" if labels.max() < MOST_SWEPT_REGIONS else "gradient"
+    if baseline == "auto":
+        baseline = "mean" if len(samples) > 1 else "observed"
+    _check(estimator, levels, baseline, output)
+
+    low, high = question.span
+    grid = low + (high - low) * (np.arange(levels) + 0.5) / levels
+    swept = samples.new_tensor([*grid] if isinstance(baseline, str) else [*grid, baseline])
+    link, members = LINKS[output], torch.from_numpy(labels).to(samples.device)
+    expectations = ESTIMATORS[estimator](question, link, samples, members, swept).numpy()
+    with torch.no_grad():
+        log_odds = torch.cat([*map(question.log_odds, samples.split(images_a_pass(samples)))])
+    observed = float(link(log_odds.cpu().double()).mean())
+    if baseline == "observed":
+        baselines = np.full(len(expectations), observed)
+    else:
+        baselines = expectations.mean(1) if baseline == "mean" else expectations[:, -1]
+    arbitrary = isinstance(regions, str) and regions != "pixels"
+    return Effects(
+        regions=labels,
+        span=question.span,
+        levels=grid,
+        expectations=expectations[:, :levels],
+        observed=observed,
+        baselines=baselines,
+        blur=BLUR * (labels.size / len(expectations)) ** 0.5 if arbitrary else 0.0,
+    )
+
+
+def _check(estimator: str, levels: int, baseline: Baseline, output: str) -> None:
+    if estimator not in ESTIMATORS:
+        raise SettingsError(f"The estimator {estimator} is unknown. Use {', '.join(ESTIMATORS)}.")
+    if output not in LINKS:
+        raise SettingsError(f"The output {output} is unknown. Use {' or '.join(LINKS)}.")
+    if isinstance(baseline, str) and baseline not in ("mean", "observed"):
+        raise SettingsError(f"The baseline {baseline} is unknown. Use mean, observed or a level.")
+    if levels < 2:
+        raise SettingsError(f"A curve needs at least 2 levels, not {levels}.")
