@@ -1,0 +1,1 @@
+"""The published experiments of A-ACE (Yadu, Suhas and Sinha 2021)."""
