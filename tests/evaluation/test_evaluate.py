@@ -6,6 +6,7 @@ from PIL import Image
 import jcnn
 from jcnn.data.evidence import Evidence
 from jcnn.errors import DataError
+from jcnn.evaluation.causal_share import causal_share, sample_rows
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.evaluation.metrics import score
 from jcnn.report import page
@@ -38,12 +39,25 @@ def test_only_the_audit_can_tell_the_twins_apart(evaluation):
     assert guided["in_mask_share"] > plain["in_mask_share"] + 0.2
 
 
+def test_the_causal_effect_lies_inside_the_masks_for_the_guided_model_alone(evaluation):
+    guided, plain = evaluation.guided.causal_share, evaluation.baseline.causal_share
+    assert guided.low > 0.5 > plain.high
+    rows = sample_rows(evaluation.source, evaluation.rows)
+    assert causal_share(evaluation.guided.model, evaluation.source, rows) == guided
+
+
 def test_without_masks_figures_are_null_and_the_report_says_why(biased, twins):
     bare = Evidence.empty(len(biased.dataset), 1, biased.dataset.size)
     result = evaluate(toy.settings(biased.folder), biased.dataset, bare, twins.plain, twins.plain)
     figures = result.metrics()["guided"]
     assert figures == result.metrics()["baseline"]
-    for name in ("in_mask_share", "combined_loss", "swapped_accuracy", "uses_shortcut"):
+    for name in (
+        "in_mask_share",
+        "causal_share",
+        "combined_loss",
+        "swapped_accuracy",
+        "uses_shortcut",
+    ):
         assert figures[name] is None
     assert "trained without guidance, and cannot be judged" in page.render(result, [])
 
@@ -75,6 +89,8 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(evaluation, browser
     assert tab.inner_text("body").startswith("The plain model uses a shortcut, and the guided")
     assert nasty in tab.inner_text("body")
     assert "rest on estimated masks" in tab.inner_text("body")
+    shown = tab.inner_text("tr:has-text('Share of causal effect')")
+    assert all(f"{one.causal_share.value:.1%}" in shown for one in evaluation.results().values())
     assert [url for url in requests if not url.startswith("data:")] == [tab.url]
     widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) > 20

@@ -14,7 +14,8 @@ from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.device import choose_device
 from jcnn.evaluation.audit import Audit, run_audit
-from jcnn.evaluation.intervals import rounded
+from jcnn.evaluation.causal_share import causal_share, sample_rows
+from jcnn.evaluation.intervals import Estimate, rounded
 from jcnn.evaluation.material import held_out_material
 from jcnn.evaluation.metrics import Scores, score
 from jcnn.models import losses
@@ -28,6 +29,7 @@ class Result:
     answers: np.ndarray
     scores: Scores
     in_mask_share: float | None
+    causal_share: Estimate | None
     combined_loss: float | None
     audit: Audit
 
@@ -113,6 +115,7 @@ def _test(model: Classifier, audit: Audit, source: Source, rows: np.ndarray) -> 
         answers=answers,
         scores=_score(answers, probabilities.numpy(), dataset, rows),
         in_mask_share=None if mask_loss is None else 1 - mask_loss,
+        causal_share=causal_share(model, source, sample_rows(source, rows)),
         combined_loss=None if mask_loss is None else (class_loss + mask_loss) / 2,
         audit=audit,
     )
@@ -135,6 +138,7 @@ def _figures(result: Result) -> dict[str, Any]:
         "auroc": rounded(scores.auroc),
         "worst_group_accuracy": rounded(next(iter(scores.groups.values()), None)),
         "in_mask_share": rounded(result.in_mask_share),
+        "causal_share": rounded(result.causal_share),
         "combined_loss": rounded(result.combined_loss),
         **result.audit.figures(),
     }

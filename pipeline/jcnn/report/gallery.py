@@ -4,16 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from matplotlib import colormaps
 from PIL import Image
 from skimage.segmentation import find_boundaries
 from torch import Tensor
 
 from jcnn.data.selection import strata
 from jcnn.device import Device, to_pixels
+from jcnn.evaluation.causal_share import in_turns
 from jcnn.evaluation.evaluate import Evaluation, Result
 from jcnn.explain.gradcam import grad_cam
 from jcnn.models.classifier import Classifier
+from jcnn.report.heatmaps import overlay
 
 SHOWN = 6
 SIDE = 256
@@ -39,11 +40,8 @@ def heatmap_cards(evaluation: Evaluation, *, right: bool) -> list[Card]:
     # Take the classes in turn, each starting with images that the plain model got wrong.
     places = places[np.argsort(evaluation.baseline.scores.right[places], kind="stable")]
     kinds = strata(source.dataset.targets)[evaluation.rows[places]]
-    turn = np.zeros(len(places), int)
-    for kind in np.unique(kinds):
-        turn[kinds == kind] = np.arange(np.sum(kinds == kind))
     cards = []
-    for place in places[np.argsort(turn, kind="stable")][:SHOWN]:
+    for place in places[in_turns(kinds)][:SHOWN]:
         row = evaluation.rows[place]
         scenes = source.scenes(np.array([row]))
         image, mask = scenes.images[0], scenes.any_evidence()[0, 0]
@@ -83,13 +81,11 @@ def draw(image: Tensor, mask: Tensor | None = None, heat: Tensor | None = None) 
         layer = Image.fromarray(plane.float().cpu().numpy())
         return np.asarray(layer.resize(size, Image.Resampling.BILINEAR))
 
-    pixels = np.array(picture.resize(size, Image.Resampling.BICUBIC), dtype=float)
-    if heat is not None:
-        glow = 255 * colormaps["inferno"](resized(heat))[..., :3]
-        pixels = 0.4 * pixels.mean(2, keepdims=True) + 0.6 * glow
+    picture = picture.resize(size, Image.Resampling.BICUBIC)
+    pixels = np.array(picture if heat is None else overlay(picture, resized(heat)))
     if mask is not None:
         pixels[find_boundaries(resized(mask) > 0.5)] = (0, 230, 255)
-    return Image.fromarray(pixels.astype(np.uint8))
+    return Image.fromarray(pixels)
 
 
 def _heat(model: Classifier, images: Tensor, answer: np.ndarray, device: Device) -> Tensor:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jcnn.evaluation.causal_share import sample_rows
 from jcnn.evaluation.evaluate import Evaluation
 from jcnn.report import findings, gallery, html, plots
 
@@ -18,6 +19,7 @@ def render(evaluation: Evaluation, warnings: list[dict[str, Any]]) -> str:
         constant_name=findings.constant_name(evaluation),
         interventions=findings.INTERVENTIONS,
         mask_basis=findings.mask_basis(evaluation),
+        intervened=len(sample_rows(evaluation.source, evaluation.rows)),
         notes=findings.data_notes(evaluation),
         flips={role: gallery.flip_cards(evaluation, result) for role, result in results.items()},
         right=gallery.heatmap_cards(evaluation, right=True),

@@ -1,0 +1,58 @@
+"""The share of a model's causal effect that lies inside the masks."""
+
+import numpy as np
+import torch
+
+from jcnn.data import swap
+from jcnn.data.batches import Source
+from jcnn.data.selection import strata
+from jcnn.device import images_a_batch
+from jcnn.evaluation.intervals import Estimate
+from jcnn.explain.causal import intervene
+from jcnn.explain.question import Question
+from jcnn.models.classifier import Classifier
+
+FEWEST_IMAGES = 8
+LEVELS = 4
+RESAMPLES = 1000
+
+
+def sample_rows(source: Source, rows: np.ndarray) -> np.ndarray:
+    """Choose rows with evidence, class by class in turn, and fewer the larger the canvas."""
+    dataset = source.dataset
+    rows = np.random.default_rng(0).permutation(rows[(source.located & ~source.clear)[rows]])
+    count = max(FEWEST_IMAGES, images_a_batch(dataset.size))
+    return rows[in_turns(strata(dataset.targets)[rows])][:count]
+
+
+def in_turns(kinds: np.ndarray) -> np.ndarray:
+    """Return the order that takes the first of each kind, then the second of each, and so on."""
+    turn = np.zeros(len(kinds), int)
+    for kind in np.unique(kinds):
+        turn[kinds == kind] = np.arange(np.sum(kinds == kind))
+    return np.argsort(turn, kind="stable")
+
+
+def causal_share(model: Classifier, source: Source, rows: np.ndarray) -> Estimate | None:
+    """Return the evidence's part in the A-ACE of evidence and background, summed over the rows.
+
+    Each of the two is set as a whole: a background repeats itself, so no small part of it has an
+    effect. The evidence has a margin, or its outline would survive every intervention.
+    """
+    rng, effects = np.random.default_rng(0), []
+    for row in rows:
+        scenes = source.scenes(np.array([row]))
+        inside = swap.erased_region(scenes)[0, 0]
+        if inside.all():
+            continue
+        target = int(rng.choice(np.flatnonzero(source.dataset.targets[row])))
+        question = Question(model=model, target=target, multilabel=model.spec.multilabel)
+        with torch.no_grad(), source.device.autocast():
+            effects.append(intervene(question, scenes.images, inside, levels=LEVELS).a_ace)
+    if not np.sum(effects):
+        return None
+    outside, within = np.transpose(effects)
+    draws = rng.integers(len(within), size=(RESAMPLES, len(within)))
+    totals = (outside + within)[draws].sum(1)
+    low, high = np.quantile(within[draws].sum(1)[totals > 0] / totals[totals > 0], (0.025, 0.975))
+    return Estimate(float(within.sum() / np.sum(effects)), float(low), float(high))
