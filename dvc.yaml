@@ -54,6 +54,8 @@ stages:
       - seed
       - data.train_size
       - data.mask_count
+      - data.mask_classes
+      - data.mask_kind
       - data.no_evidence
       - model
       - train.mirror
@@ -77,6 +79,8 @@ stages:
       - seed
       - data.train_size
       - data.mask_count
+      - data.mask_classes
+      - data.mask_kind
       - data.no_evidence
       - model.backbone
       - model.pretrained

@@ -17,6 +17,8 @@ data:
   test_share: 0.15
   train_size: null # train on this many images; null for all
   mask_count: null # use this many of their drawn masks; null for all
+  mask_classes: null # use only these classes' masks, such as [cow]; null for all
+  mask_kind: exact # spoil the masks, to see what matters: coarse, box, part or elsewhere
 
 model:
   # A timm name, a folder with a timm model, small, or one of the paper's networks:
@@ -28,15 +30,18 @@ model:
 guidance: # with both false, training is the paper's method as published
   propagate: true # train on estimated masks where none is drawn
   swap: true # put each image's evidence on another image's background
+  loss: equations # the paper's Eq. 1 and 2, or `authors` for the form in its code
 
 train:
   epochs: auto
+  steps: auto # a number here wins over epochs
   batch_size: auto
   learning_rate: auto
   balance: true # draw every class equally often
   mirror: true # false if left and right tell classes apart
   recall: null # such as 0.95: set thresholds on validation data to find this share of cases
   device: auto # cuda, mps or cpu
+  processes: 1 # more trains each model with torchrun and DDP, one process a GPU
 
 tracking:
   server: null # an MLflow server's URL; null for mlflow.db here. MLFLOW_TRACKING_URI overrides it
@@ -44,4 +49,10 @@ tracking:
   model: jcnn # the name in MLflow's model registry
 
 promotion:
-  margin: 0.1 # `jcnn retrain` keeps the champion unless a larger drop in any class is ruled out
+  margin: 0.15 # `jcnn retrain` keeps the champion unless a larger drop in any class is ruled out
+
+study: # for `jcnn study`
+  workers: auto # cells at once: one a GPU, or one a core
+  ray: null # a Ray cluster's address, or auto, to run the cells there
+  pets: https://www.robots.ox.ac.uk/~vgg/data/pets/data # Oxford-IIIT Pets: its URL, or your copy
+  mnist: data/mnist # a folder with MNIST's IDX files

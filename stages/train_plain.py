@@ -1,14 +1,19 @@
 """DVC stage: train the plain twin."""
 
-from jcnn import config, device, errors, layout
+from jcnn import config, device, errors, files, layout
 from jcnn.data.dataset import Dataset
+from jcnn.training import team
 from jcnn.training.train import train
 
 
 def main() -> None:
     device.keep_freed_memory()
-    dataset = Dataset(layout.DATASET, layout.cache())
-    train(config.load(layout.PARAMS), dataset).save(layout.PLAIN)
+    settings = config.load(layout.PARAMS)
+    with team.joined(settings.train, "stages.train_plain") as leads:
+        dataset, stamp = Dataset(layout.DATASET, layout.cache()), files.read_json(layout.STAMP)
+        model = train(settings, dataset, cache=layout.cache(), stamp=stamp)
+        if leads:
+            model.save(layout.PLAIN)
 
 
 if __name__ == "__main__":

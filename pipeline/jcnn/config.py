@@ -20,13 +20,14 @@ from jcnn import layout
 from jcnn.errors import SettingsError, suggest
 
 Method = Literal["jcnn-c", "jcnn-f", "gain", "cnn"]
+MaskKind = Literal["exact", "coarse", "box", "part", "elsewhere"]
 Auto = Literal["auto"]
 MAX_SIDE = 4096
 
 
 def _as_list(value: Any) -> Any:
     """Accept `1`, `1,3` and `[1, 3]` alike, as people type all three."""
-    if value == "auto" or isinstance(value, list):
+    if value in ("auto", None) or isinstance(value, list):
         return value
     return [part.strip() for part in str(value).split(",")]
 
@@ -67,6 +68,8 @@ class DataSettings(Section):
     test_share: Share
     train_size: Annotated[int, Number, Field(ge=2)] | None
     mask_count: Annotated[int, Number, Field(ge=0)] | None
+    mask_classes: Annotated[list[str], BeforeValidator(_as_list)] | None
+    mask_kind: MaskKind
 
     @model_validator(mode="after")
     def leave_images_for_training(self) -> Self:
@@ -94,16 +97,19 @@ class ModelSettings(Section):
 class GuidanceSettings(Section):
     propagate: bool
     swap: bool
+    loss: Literal["equations", "authors"]
 
 
 class TrainSettings(Section):
     epochs: Auto | Count
+    steps: Auto | Count
     batch_size: Auto | Annotated[int, Number, Field(ge=2)]
     learning_rate: Auto | Annotated[float, Number, Field(gt=0)]
     balance: bool
     mirror: bool
     recall: Annotated[float, Number, Field(gt=0, le=1)] | None
     device: Literal["auto", "cuda", "mps", "cpu"]
+    processes: Count
 
 
 class TrackingSettings(Section):
@@ -116,6 +122,13 @@ class PromotionSettings(Section):
     margin: Share
 
 
+class StudySettings(Section):
+    workers: Auto | Count
+    ray: Name | None
+    pets: Name
+    mnist: Location
+
+
 class Settings(Section):
     method: Method
     alpha: Annotated[float, Number, Field(ge=0)]
@@ -126,10 +139,11 @@ class Settings(Section):
     train: TrainSettings
     tracking: TrackingSettings
     promotion: PromotionSettings
+    study: StudySettings
 
     def flat(self) -> dict[str, Any]:
         """Return each setting under its dotted key, such as `data.mask_count`."""
-        return dict(_flatten(self.model_dump(mode="json")))
+        return dict(flatten(self.model_dump(mode="json")))
 
 
 def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
@@ -174,10 +188,10 @@ def _read(path: Path) -> dict[str, Any]:
     tree = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(tree, dict):
         raise SettingsError(f"{path} holds no settings. Write lines such as `alpha: 1.0`.")
-    return dict(_flatten(tree))
+    return dict(flatten(tree))
 
 
-def _flatten(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def flatten(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in tree.items():
         if isinstance(value, dict):
             yield from ((f"{name}.{key}", inner) for key, inner in value.items())

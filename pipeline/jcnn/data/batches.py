@@ -1,5 +1,6 @@
 """Batches for training and validation: sampled on the host, composed on the device."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -130,13 +131,28 @@ class Batches:
             self._with_evidence = self.donors[self.source.located[self.donors]]
             cases = self.rows[~self.source.clear[self.rows]]
             self._swapped_share = self.source.located[cases].mean() if len(cases) else 1
-            self._backgrounds = Deck(self.donors, self._strata[self.donors], self._rng)
+            kinds = self._strata[self.donors]
+            rarity = 1 / np.bincount(kinds)[kinds]
+            self._lender_odds = rarity / rarity.sum()  # Every class lends equally often.
 
-    def shuffled(self, batch_size: int, *, balance: bool) -> Iterator[Batch]:
-        """Yield batches for ever. With `balance`, every class comes equally often."""
-        deck = Deck(self.rows, self._strata[self.rows] * balance, self._rng)
-        while True:
-            yield self.compose(deck.deal(batch_size))
+    def shuffled(
+        self, batch_size: int, *, balance: bool, start: int = 0, share: tuple[int, int] = (0, 1)
+    ) -> Iterator[Batch]:
+        """Yield batches for ever. Each depends on the seed and its number alone.
+
+        Args:
+            balance: Draw every class equally often.
+            start: The number of the first batch.
+            share: Which of how many equal parts of each batch to make.
+        """
+        part, parts = share
+        deck = Deck(self.rows, self._strata[self.rows] * balance, np.random.default_rng(self.seed))
+        for number in itertools.count():
+            rows = deck.deal(-(-batch_size // parts) * parts)
+            if number >= start:
+                self._rng = np.random.default_rng([self.seed, 1 + number, part])
+                torch.manual_seed(int(self._rng.integers(2**63)))
+                yield self.compose(rows[part::parts])
 
     def in_order(self) -> Iterator[Batch]:
         return map(self.compose, chunks(self.rows, self.source.dataset.size))
@@ -148,13 +164,13 @@ class Batches:
             scenes = self._load(rows, on_evidence=True)
             images, masks = scenes.images, scenes.evidence
         else:
-            images, masks = self._swapped(rows)
+            images, masks = self._swapped(rows, self.donors)
         images, masks = self.augmentation(images, masks)
         if self.tile and self.source.dataset.multilabel:  # A tile holds only some of the classes.
             targets = targets & masks.flatten(2).any(2)
         return Batch(images, targets, masks)
 
-    def _swapped(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+    def _swapped(self, rows: np.ndarray, donors: np.ndarray) -> tuple[Tensor, Tensor]:
         source, rng, upload = self.source, self._rng, self.source.device.upload
         # Images without a mask stay whole. As many clear ones must, or a seam would mean "clear".
         clear = source.clear[rows] & (rng.random(len(rows)) < self._swapped_share)
@@ -171,7 +187,7 @@ class Batches:
                 self._load(rng.choice(self._with_evidence, len(rows)), on_evidence=False)
             )
             images, masks = swap.paste(decoys, is_decoy, images), masks & ~is_decoy
-        lenders = self._backgrounds.deal(len(rows))
+        lenders = rng.choice(donors, len(rows), p=self._lender_odds)
         backgrounds = swap.erase(self._load(lenders, on_evidence=False))
         unknown = ~kept.any((2, 3), keepdim=True)
         return swap.paste(images, kept | unknown, backgrounds), masks

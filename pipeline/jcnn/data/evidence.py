@@ -1,5 +1,6 @@
 """Where the evidence is in every image of a data set: drawn where known, estimated elsewhere."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -86,6 +87,9 @@ class Evidence:
     def located(self) -> np.ndarray:
         """Return (rows, K), true where the mask is not empty."""
         return self.bits[:, :-1].max((2, 3)) > 0
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.bits.data).hexdigest() + files.hash_value(self.by_user.tolist())
 
     def without_estimates(self) -> Self:
         bits = self.bits.copy()

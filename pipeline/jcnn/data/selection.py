@@ -7,7 +7,7 @@ from jcnn import files
 from jcnn.config import Settings
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import is_small
-from jcnn.errors import SettingsError
+from jcnn.errors import SettingsError, suggest
 
 
 def split_rows(dataset: Dataset, split: str) -> np.ndarray:
@@ -40,7 +40,10 @@ def training_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
 def mask_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
     """Return the `data.mask_count` training rows whose drawn masks may be used."""
     rows = training_rows(dataset, settings)
-    rows = _stratified_order(dataset, rows[has_drawn_mask(dataset)[rows]], settings.seed)
+    usable = has_drawn_mask(dataset)
+    if (names := settings.data.mask_classes) is not None:
+        usable = usable & dataset.targets[:, _columns(dataset, names)].any(1)
+    rows = _stratified_order(dataset, rows[usable[rows]], settings.seed)
     return _first(rows, settings.data.mask_count, "data.mask_count", "training images with masks")
 
 
@@ -78,6 +81,16 @@ def _stratified_order(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarr
     by_stratum = table.groupby("stratum")["row"]
     table["place"] = by_stratum.cumcount() / by_stratum.transform("size")
     return table.sort_values(["place", "stratum"])["row"].to_numpy()
+
+
+def _columns(dataset: Dataset, names: list[str]) -> list[int]:
+    for name in names:
+        if name not in dataset.classes:
+            raise SettingsError(
+                f"data.mask_classes names {name}, which is not a class."
+                f"{suggest(name, dataset.classes)}"
+            )
+    return [dataset.classes.index(name) for name in names]
 
 
 def _first(rows: np.ndarray, count: int | None, setting: str, what: str) -> np.ndarray:

@@ -92,11 +92,13 @@ class Classifier(nn.Module):
         rank = probabilities + sought * torch.where(reached, 2, -2)
         return nn.functional.one_hot(rank.argmax(1), len(spec.classes)).bool()
 
-    def mask_loss(self, maps: Tensor, masks: Tensor, targets: Tensor) -> Tensor:
+    def mask_loss(
+        self, maps: Tensor, masks: Tensor, targets: Tensor, mean: losses.Mean = losses.mean_where
+    ) -> Tensor:
         """Return the jCNN loss that goes with this model's head."""
         if self.spec.head == "class-maps":
-            return losses.jcnn_c_loss(maps, masks, targets)
-        return losses.jcnn_f_loss(maps, masks)
+            return losses.jcnn_c_loss(maps, masks, targets, mean=mean)
+        return losses.jcnn_f_loss(maps, masks, mean=mean)
 
     def save(self, folder: Path) -> None:
         weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}

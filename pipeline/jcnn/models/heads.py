@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-Pooling = Literal["mean", "max"]
+Pooling = Literal["mean", "strong", "max"]
 
 
 class Output(NamedTuple):
@@ -86,4 +86,6 @@ class FeatureMapHead(nn.Module):
 
 
 def _pool(maps: Tensor, pooling: Pooling) -> Tensor:
+    if pooling == "strong":
+        return (maps.pow(4).mean((2, 3)) + 1e-12).pow(1 / 4)
     return maps.mean((2, 3)) if pooling == "mean" else maps.amax((2, 3))

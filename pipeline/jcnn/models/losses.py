@@ -1,10 +1,20 @@
 """The justification loss of Bhosale and Das (2022): L = cross-entropy + α·L_jl."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 EPSILON = 1e-10  # Makes an all-zero map score 0 instead of NaN.
+
+Mean = Callable[[Tensor, Tensor], Tensor]
+"""Averages the values that are counted. Training on several processes brings its own."""
+
+
+def mean_where(values: Tensor, counted: Tensor) -> Tensor:
+    """Average without indexing, which would make the host wait for the device. None counted: 0."""
+    return (values * counted).sum() / counted.sum().clamp(min=1)
 
 
 def share_inside(maps: Tensor, masks: Tensor) -> Tensor:
@@ -23,7 +33,7 @@ def share_inside(maps: Tensor, masks: Tensor) -> Tensor:
     return inside / (maps.sum((2, 3)) + EPSILON)
 
 
-def jcnn_f_loss(maps: Tensor, masks: Tensor) -> Tensor:
+def jcnn_f_loss(maps: Tensor, masks: Tensor, *, mean: Mean = mean_where) -> Tensor:
     """Return Eq. 1, 1 − (1/F) Σ_f r(Â_f), averaged over the samples that have a mask.
 
     Args:
@@ -31,10 +41,10 @@ def jcnn_f_loss(maps: Tensor, masks: Tensor) -> Tensor:
         masks: (batch, 1, H, W) or (batch, H, W). An all-zero mask means that none was drawn.
     """
     masks = fit_masks(masks, maps).amax(1, keepdim=True)
-    return mean_where(1 - share_inside(maps, masks).mean(1, keepdim=True), is_drawn(masks))
+    return mean(1 - share_inside(maps, masks).mean(1, keepdim=True), is_drawn(masks))
 
 
-def jcnn_c_loss(maps: Tensor, masks: Tensor, labels: Tensor) -> Tensor:
+def jcnn_c_loss(maps: Tensor, masks: Tensor, labels: Tensor, *, mean: Mean = mean_where) -> Tensor:
     """Return Eq. 2, 1 − r(Â_c) for the true class c, averaged over the samples that have a mask.
 
     Args:
@@ -45,7 +55,23 @@ def jcnn_c_loss(maps: Tensor, masks: Tensor, labels: Tensor) -> Tensor:
     masks = fit_masks(masks, maps)
     if labels.ndim == 1:
         labels = labels[:, None] == torch.arange(maps.shape[1], device=labels.device)
-    return mean_where(1 - share_inside(maps, masks), labels.bool() & is_drawn(masks))
+    return mean(1 - share_inside(maps, masks), labels.bool() & is_drawn(masks))
+
+
+def authors_loss(maps: Tensor, masks: Tensor, targets: Tensor | None) -> Tensor:
+    """Return the loss of the authors' code: one ratio over all maps, averaged over all samples.
+
+    A sample without a mask counts as masked everywhere. With `targets` (jCNN-C), only a true
+    class's map counts as inside, so any other class's activation is punished, mask or none.
+    """
+    masks = fit_masks(masks, maps)
+    if targets is None:
+        masks = masks.amax(1, keepdim=True)
+    masks = masks + ~is_drawn(masks)[..., None, None]
+    if targets is not None:
+        masks = masks * targets[..., None, None]
+    maps = maps.float()
+    return 1 - ((maps * masks).sum((1, 2, 3)) / (maps.sum((1, 2, 3)) + EPSILON)).mean()
 
 
 def class_loss(
@@ -69,8 +95,3 @@ def fit_masks(masks: Tensor, maps: Tensor) -> Tensor:
 
 def is_drawn(masks: Tensor) -> Tensor:
     return masks.amax((2, 3)) > 0
-
-
-def mean_where(values: Tensor, counted: Tensor) -> Tensor:
-    """Average without indexing, which would make the host wait for the device. None counted: 0."""
-    return (values * counted).sum() / counted.sum().clamp(min=1)

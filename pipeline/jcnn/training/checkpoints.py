@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from jcnn.data.batches import Batches
 from jcnn.data.selection import strata
-from jcnn.models.classifier import Check, Classifier, is_right
+from jcnn.models.classifier import Check, Classifier, Spec, is_right
 
 LUCKY_IMAGES = 2  # An earlier checkpoint that leads by less than this many images was lucky.
 
@@ -20,13 +21,15 @@ class Checkpoints:
     def __init__(self, model: Classifier) -> None:
         self.model = model
         self._best = math.inf
+        self._weights: dict[str, Tensor] = {}
 
     def check(self, step: int, losses: list[float], views: list[Batches]) -> None:
         """Score the model on these views of the validation images, and add to its history."""
-        model = self.model
+        model = self.model.eval()
         probabilities, targets = map(
             torch.cat, zip(*(predict(model, view) for view in views), strict=True)
         )
+        model.train()
         groups = strata(targets.numpy())
         weights = 1 / np.bincount(groups)[groups]
         right = is_right(model.decide(probabilities), targets, multilabel=model.spec.multilabel)
@@ -45,8 +48,16 @@ class Checkpoints:
         if brier <= self._best + LUCKY_IMAGES / len(targets):
             model.spec.chosen_step, self._weights = step, copy.deepcopy(model.state_dict())
 
-    def restore(self) -> None:
-        self.model.load_state_dict(self._weights)
+    def return_to_chosen(self) -> None:
+        self.model.eval().load_state_dict(self._weights)
+
+    def state(self) -> dict[str, Any]:
+        spec = self.model.spec.model_dump(mode="json")
+        return {"spec": spec, "best": self._best, "weights": self._weights}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.model.spec = Spec.model_validate(state["spec"])
+        self._best, self._weights = state["best"], state["weights"]
 
 
 def predict(model: Classifier, view: Batches) -> tuple[Tensor, Tensor]:

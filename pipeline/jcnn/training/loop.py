@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from jcnn.data.batches import Batch
 from jcnn.device import Device
 from jcnn.errors import JcnnError
 from jcnn.progress import track
+from jcnn.training import team
 
 Objective = Callable[[Batch], tuple[Tensor, Tensor]]
 """Returns the loss to minimise, and a vector of its parts to report."""
@@ -35,65 +36,92 @@ class Schedule:
         return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
 
 
+class _Step(nn.Module):
+    """One forward call a step, as DDP wants, however often the objective runs the network."""
+
+    def __init__(self, network: nn.Module, objective: Objective) -> None:
+        super().__init__()
+        self.network, self.objective = network, objective
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.objective(batch)
+
+
 class Trainer:
-    """Takes optimiser steps on a network that has a `head`, without waiting for the device."""
+    """Takes optimiser steps on a network that has a `head`, without waiting for the device.
+
+    Attributes:
+        done: The number of steps taken.
+    """
 
     def __init__(
         self, network: nn.Module, objective: Objective, schedule: Schedule, device: Device
     ) -> None:
-        self.network, self.objective = network, objective
-        self.schedule, self.device = schedule, device
+        self.network, self.schedule, self.device = network, schedule, device
         device.place(network)
+        self._loss = team.share(_Step(network, objective))
         groups: dict[bool, list[Tensor]] = {False: [], True: []}
         for name, parameter in network.named_parameters():
             if parameter.requires_grad:
                 groups[name.startswith("head.")].append(parameter)
-        rate = schedule.learning_rate
-        rates = {False: rate, True: rate * schedule.head_boost}
+        boosts = {False: 1.0, True: schedule.head_boost}
         self._optimiser = torch.optim.AdamW(
-            [{"params": group, "lr": rates[is_head]} for is_head, group in groups.items()],
+            [{"params": group, "boost": boosts[is_head]} for is_head, group in groups.items()],
             weight_decay=0 if schedule.style == "paper" else 0.05,
             fused=True,
         )
-        self._scheduler = torch.optim.lr_scheduler.LambdaLR(self._optimiser, schedule.factor)
         self._scaler = torch.amp.GradScaler(enabled=device.precision == torch.float16)
+        self.done = 0
+        self._parts: list[Tensor] = []
 
     def step(self, batch: Batch) -> Tensor:
+        rate = self.schedule.learning_rate * self.schedule.factor(self.done)
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate * group["boost"]
         with self.device.autocast():
-            loss, parts = self.objective(batch)
+            loss, parts = self._loss(batch)
         self._optimiser.zero_grad()
         self._scaler.scale(loss).backward()
         self._scaler.step(self._optimiser)
         self._scaler.update()
-        self._scheduler.step()
+        self.done += 1
         return parts.detach()
 
-    def run(
-        self, batches: Iterator[Batch], title: str, pause_every: int | None = None
-    ) -> Iterator[tuple[int, list[float]]]:
-        """Train to the end of the schedule.
+    def run(self, batches: Iterator[Batch], title: str) -> Iterator[int]:
+        """Train to the end of the schedule, and yield the number of each step once it is taken."""
+        left = range(self.done, self.schedule.steps)
+        self.network.train()
+        for _ in track(left, title, len(left)) if team.place().rank == 0 else left:
+            self._parts.append(self.step(next(batches)))
+            yield self.done
 
-        Yields:
-            Every `pause_every` steps and at the end, with the network in eval mode: the steps
-            done, and the mean of each part of the loss since the last pause.
-        """
-        steps = self.schedule.steps
-        parts: list[Tensor] = []
-        for done in track(range(1, steps + 1), title, steps):
-            if not parts:
-                self.network.train()
-            parts.append(self.step(next(batches)))
-            if done == steps or len(parts) == pause_every:
-                means = torch.stack(parts).mean(0).tolist()
-                if not all(map(math.isfinite, means)):
-                    raise JcnnError(
-                        f"{title}: the loss stopped being a number by step {done}. "
-                        "Lower train.learning_rate or alpha."
-                    )
-                self.network.eval()
-                yield done, means
-                parts = []
+    def take_losses(self) -> list[float]:
+        """Return the mean of each part of the loss since the last call."""
+        means = team.average(torch.stack(self._parts).mean(0)).tolist()
+        self._parts = []
+        if not all(map(math.isfinite, means)):
+            raise JcnnError(
+                f"The loss stopped being a number by step {self.done}. "
+                "Lower train.learning_rate or alpha."
+            )
+        return means
 
     def finish(self, batches: Iterator[Batch], title: str) -> None:
-        """Train to the end of the schedule without a pause."""
-        next(self.run(batches, title))
+        """Train to the end of the schedule, and leave the network in eval mode."""
+        for _ in self.run(batches, title):
+            pass
+        self.take_losses()
+        self.network.eval()
+
+    def state(self) -> dict[str, Any]:
+        parts = {name: part.state_dict() for name, part in self._stateful().items()}
+        return {"done": self.done, "losses": self._parts, **parts}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.done = state["done"]
+        self._parts = [part.to(self.device.where) for part in state["losses"]]
+        for name, part in self._stateful().items():
+            part.load_state_dict(state[name])
+
+    def _stateful(self) -> dict[str, Any]:
+        return {"network": self.network, "optimiser": self._optimiser, "scaler": self._scaler}

@@ -10,13 +10,19 @@ from jcnn.explain.gradcam import grad_cam
 from jcnn.models import losses
 from jcnn.models.classifier import Classifier
 from jcnn.models.heads import Output
+from jcnn.training import team
 from jcnn.training.loop import Objective
 
 GAIN_SHARPNESS, GAIN_THRESHOLD, GAIN_MASK_WEIGHT = 10, 0.5, 10
 
 
 def create_objective(
-    model: Classifier, method: Method, alpha: float, smoothing: float = 0.0
+    model: Classifier,
+    method: Method,
+    alpha: float,
+    smoothing: float = 0.0,
+    *,
+    authors: bool = False,
 ) -> Objective:
     """Return cross-entropy + α × the method's guidance. Both are reported, without α."""
 
@@ -30,8 +36,11 @@ def create_objective(
             masks = losses.fit_masks(masks, output.maps)
             masks = masks / masks.amax((2, 3), keepdim=True).clamp(min=losses.EPSILON)
         match method:
+            case "jcnn-c" | "jcnn-f" if authors:
+                targets = batch.targets if method == "jcnn-c" else None
+                guidance = losses.authors_loss(output.maps, masks, targets)
             case "jcnn-c" | "jcnn-f":
-                guidance = model.mask_loss(output.maps, masks, batch.targets)
+                guidance = model.mask_loss(output.maps, masks, batch.targets, team.mean_where)
             case "gain":
                 guidance = gain_loss(model, output, batch)
             case "cnn":
@@ -55,8 +64,8 @@ def gain_loss(model: Classifier, output: Output, batch: Batch) -> Tensor:
     attended = torch.sigmoid(GAIN_SHARPNESS * (enlarged - GAIN_THRESHOLD))
     remaining = model.probabilities(model(batch.images * (1 - attended)).logits)
     # A class without evidence has nothing to erase, and must stay likely.
-    mining = losses.mean_where(remaining, chosen & losses.is_drawn(heat))
+    mining = team.mean_where(remaining, chosen & losses.is_drawn(heat))
 
     masks = losses.fit_masks(batch.masks, heat)
     distance = ((heat - masks) ** 2).mean((2, 3))
-    return mining + GAIN_MASK_WEIGHT * losses.mean_where(distance, chosen & losses.is_drawn(masks))
+    return mining + GAIN_MASK_WEIGHT * team.mean_where(distance, chosen & losses.is_drawn(masks))

@@ -96,7 +96,10 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
         "augmentation": replace(recipe.augmentation, mirror=train.mirror),
     }
     given = {key: value for key, value in chosen.items() if value != "auto"}
-    return replace(recipe, **given)  # type: ignore[arg-type]
+    recipe = replace(recipe, **given)  # type: ignore[arg-type]
+    if train.steps != "auto":
+        recipe = replace(recipe, samples=train.steps * recipe.batch_size)
+    return recipe
 
 
 def tile_for(dataset: Dataset) -> int | None:

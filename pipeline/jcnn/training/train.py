@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,10 +16,12 @@ from jcnn.data.evidence import Evidence, margin_range
 from jcnn.device import Device, choose_device
 from jcnn.models.backbones import create_backbone
 from jcnn.models.classifier import Classifier, Spec
+from jcnn.training import team
 from jcnn.training.checkpoints import Checkpoints, predict
 from jcnn.training.loop import Trainer
 from jcnn.training.objectives import create_objective
 from jcnn.training.recipe import Recipe, choose_recipe
+from jcnn.training.resume import Resume
 from jcnn.training.thresholds import thresholds_for_recall
 
 CHECKS = 6  # Validations in a run.
@@ -29,31 +32,61 @@ def is_guided(settings: Settings, evidence: Evidence) -> bool:
     return settings.method != "cnn" and evidence.summary.drawn > 0
 
 
-def train(settings: Settings, dataset: Dataset, evidence: Evidence | None = None) -> Classifier:
-    """Return the guided model or, without `evidence`, its plain twin."""
+def train(
+    settings: Settings,
+    dataset: Dataset,
+    evidence: Evidence | None = None,
+    *,
+    cache: Path | None = None,
+    stamp: object = None,
+) -> Classifier:
+    """Return the guided model or, without `evidence`, its plain twin.
+
+    Args:
+        cache: Where to save the run's state, and to look for that of an unfinished run.
+        stamp: Stands for the code and the starting weights, which that run must share.
+    """
     rows = selection.training_rows(dataset, settings)
     recipe = choose_recipe(settings, dataset, len(rows))
     device = choose_device(settings.train.device)
     torch.manual_seed(settings.seed)
     model = _create_model(settings, dataset, recipe, evidence)
     method = settings.method if evidence else "cnn"
-    objective = create_objective(model, method, settings.alpha, recipe.smoothing)
+    authors = settings.guidance.loss == "authors"
+    objective = create_objective(model, method, settings.alpha, recipe.smoothing, authors=authors)
     trainer = Trainer(model, objective, recipe.schedule(), device)
+    checkpoints = Checkpoints(model)
+
+    masks = evidence and evidence.digest()
+    key = files.hash_value([stamp, model.spec.model_dump(), masks, str(device), team.place().size])
+    resume = Resume(cache, key) if cache else None
+    if resume and (state := resume.load()):
+        trainer.restore(state["trainer"])
+        checkpoints.restore(state["checkpoints"])
+        print(f"Resuming from the checkpoint at step {trainer.done}.", flush=True)
 
     batches = _training_batches(settings, dataset, rows, recipe, evidence, device)
     batch_size = recipe.batch_size
     if recipe.tile and not batches.tile:  # About as many pixels a step as tiles would give.
         batch_size = max(4, round(batch_size * recipe.tile**2 / math.prod(dataset.size)))
-    stream = batches.shuffled(batch_size, balance=settings.train.balance)
+    stream = batches.shuffled(
+        batch_size, balance=settings.train.balance, start=trainer.done, share=team.place()
+    )
     val = Batches(source=batches.source, rows=selection.split_rows(dataset, "val"), seed=0)
 
-    checkpoints = Checkpoints(model)
     title = f"Training the {'guided' if evidence else 'plain'} model ({device})"
-    for step, losses in trainer.run(stream, title, math.ceil(trainer.schedule.steps / CHECKS)):
-        # Validation images share any shortcut, so a model that swaps is also judged on swaps.
-        swapped = replace(val, donors=batches.donors, margins=batches.margins)
-        checkpoints.check(step, losses, [val] if batches.donors is None else [val, swapped])
-    checkpoints.restore()
+    steps = trainer.schedule.steps
+    for step in trainer.run(stream, title):
+        if step % math.ceil(steps / CHECKS) == 0 or step == steps:
+            # Validation images share any shortcut, so a model that swaps is also judged on swaps.
+            swapped = replace(val, donors=batches.donors, margins=batches.margins)
+            views = [val] if batches.donors is None else [val, swapped]
+            checkpoints.check(step, trainer.take_losses(), views)
+        if resume:
+            resume.offer(lambda: {"trainer": trainer.state(), "checkpoints": checkpoints.state()})
+    checkpoints.return_to_chosen()
+    if resume:
+        resume.clear()
 
     if (recall := settings.train.recall) is not None:
         probabilities, targets = (part.numpy() for part in predict(model, val))
@@ -103,7 +136,7 @@ def _create_model(
     used["train_size"] = settings.data.train_size
     if evidence:
         used |= settings.model_dump(mode="json", include={"method", "alpha", "guidance"})
-        used["mask_count"] = settings.data.mask_count
+        used |= settings.data.model_dump(include={"mask_count", "mask_classes", "mask_kind"})
     spec = Spec(
         backbone=recipe.backbone,
         head="feature-maps" if settings.method == "jcnn-f" else "class-maps",

@@ -13,6 +13,7 @@ from jcnn.data import selection, swap
 from jcnn.data.batches import Source, chunks
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence, Quality, is_small
+from jcnn.data.mask_kinds import spoil
 from jcnn.device import choose_device
 from jcnn.models.backbones import SMALL, architecture_of
 from jcnn.progress import track
@@ -39,9 +40,8 @@ def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
     torch.manual_seed(settings.seed)
     training = selection.training_rows(dataset, settings)
     teachers = selection.mask_rows(dataset, settings)
-    evidence = _drawn_evidence(dataset, teachers)
+    evidence = drawn_evidence(settings, dataset)
     summary = evidence.summary
-    summary.no_evidence = selection.clear_classes(dataset, settings)
     if not len(teachers):
         return evidence
 
@@ -73,15 +73,22 @@ def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
     return evidence
 
 
-def _drawn_evidence(dataset: Dataset, teachers: np.ndarray) -> Evidence:
+def drawn_evidence(settings: Settings, dataset: Dataset) -> Evidence:
     """Held-out images keep their drawn masks too, for evaluation; nothing learns from those."""
+    teachers = selection.mask_rows(dataset, settings)
     channels = len(dataset.classes) if dataset.multilabel else 1
     evidence = Evidence.empty(len(dataset), channels, dataset.size)
     held_out = selection.has_drawn_mask(dataset) & (dataset.manifest["split"] != "train")
-    for rows in chunks(np.union1d(teachers, np.flatnonzero(held_out)), dataset.size):
+    for rows in chunks(np.flatnonzero(held_out), dataset.size):
         evidence.set_masks(rows, dataset.masks(rows))
+    for rows in chunks(teachers, dataset.size):
+        masks = spoil(dataset.masks(rows), settings.data.mask_kind)
+        if dataset.multilabel and (names := settings.data.mask_classes) is not None:
+            masks[:, ~np.isin(dataset.classes, names)] = False
+        evidence.set_masks(rows, masks)
     evidence.by_user = evidence.located()
     evidence.summary.drawn = len(teachers)
+    evidence.summary.no_evidence = selection.clear_classes(dataset, settings)
     return evidence
 
 
