@@ -184,11 +184,22 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         raise SettingsError(f"{source} is not valid YAML. Correct this place:\n{error}") from None
 
 
-def _read(path: Path) -> dict[str, Any]:
+def parse_change(change: str) -> tuple[str, Any]:
+    key, equals, value = change.partition("=")
+    if not equals:
+        raise SettingsError(f"--set {change} has no value. Write it as in --set alpha=1.5.")
+    return key.strip(), parse_yaml(value, f"--set {change}")
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
     tree = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(tree, dict):
-        raise SettingsError(f"{path} holds no settings. Write lines such as `alpha: 1.0`.")
-    return dict(flatten(tree))
+        raise SettingsError(f"{path} holds no settings. Write each on a line, as `name: value`.")
+    return tree
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return dict(flatten(read_mapping(path)))
 
 
 def flatten(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -17,6 +17,8 @@ METRICS = Path("metrics.json")
 REPORT = Path("report.html")
 SUMMARY = Path("build/summary.txt")
 DEMO = Path("data/demo")
+PETS = Path("build/pets")
+STUDIES = Path("studies")
 DRAWN = Path("data/drawn")  # The masks that `jcnn annotate` saves.
 
 CACHE = Path(".jcnn/cache")
@@ -32,6 +34,10 @@ def cache() -> Path:
     return home() / CACHE
 
 
+def study_cache() -> Path:
+    return home() / ".jcnn/studies"
+
+
 def splits_record() -> Path:
     return home() / "splits.csv"
 
@@ -41,7 +47,7 @@ def problems_page() -> Path:
 
 
 def template() -> Path:
-    """Return the folder with the stages, params.yaml and dvc.yaml that new projects copy."""
+    """Return the folder with the stages, studies and settings that new projects copy."""
     package = Path(__file__).parent
     in_checkout = package.parent.name == "pipeline"
     return package.parents[1] if in_checkout else package / "template"

@@ -5,8 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from jcnn.errors import SettingsError
-
 PLACES = {"data.images", "data.annotations", "data.labels", "model.backbone", "model.mask_backbone"}
 IMAGES = typer.Option(metavar="DIR", help="The folder of images, searched to any depth.")
 MODEL = "A model folder or an MLflow URI. By default, the project's guided model."
@@ -35,13 +33,15 @@ def settings_for(
     changes: list[str] | None,
 ) -> dict[str, Any]:
     """Return settings by dotted key. Paths are absolute, so that queued experiments find them."""
+    from jcnn.config import parse_change
+
     values: dict[str, Any] = {
         "data.images": str(images),
         "data.annotations": [str(path) for path in annotations or []],
         "data.labels": labels and str(labels),
         "data.foreground": foreground,
         "model.pretrained": True,
-        **dict(map(_parse_change, changes or [])),
+        **dict(map(parse_change, changes or [])),
     }
     return {key: _locate(value) if key in PLACES else value for key, value in values.items()}
 
@@ -51,12 +51,3 @@ def _locate(value: Any) -> Any:
         return [_locate(item) for item in value]
     exists = isinstance(value, str) and Path(value).expanduser().exists()
     return str(Path(value).expanduser().resolve()) if exists else value
-
-
-def _parse_change(change: str) -> tuple[str, Any]:
-    from jcnn.config import parse_yaml
-
-    key, equals, value = change.partition("=")
-    if not equals:
-        raise SettingsError(f"--set {change} has no value. Write it as in --set alpha=1.5.")
-    return key.strip(), parse_yaml(value, f"--set {change}")

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-Pooling = Literal["mean", "strong", "max"]
+Pooling = Literal["mean", "power", "max"]
+POWER = 4
 
 
 class Output(NamedTuple):
@@ -20,7 +21,8 @@ class ClassMapHead(nn.Module):
     """jCNN-C's head: one map a class, pooled to that class's logit.
 
     Args:
-        pooling: "mean" is the paper's. "max" keeps small evidence from fading in a large image.
+        pooling: "mean" is the paper's, and favours the class whose objects fill more of the image.
+            "power", a generalised mean, does so less. "max" keeps tiny evidence from fading.
         relu: The paper's activation. The default, softplus, cannot lose its gradient.
         bias: Lets logits fall below zero, as a multi-label head needs to answer "absent".
         silent: Classes with no evidence to show. Their map is zero and their logit is the bias.
@@ -86,6 +88,6 @@ class FeatureMapHead(nn.Module):
 
 
 def _pool(maps: Tensor, pooling: Pooling) -> Tensor:
-    if pooling == "strong":
-        return (maps.pow(4).mean((2, 3)) + 1e-12).pow(1 / 4)
+    if pooling == "power":
+        return (maps.pow(POWER).mean((2, 3)) + 1e-12).pow(1 / POWER)
     return maps.mean((2, 3)) if pooling == "mean" else maps.amax((2, 3))

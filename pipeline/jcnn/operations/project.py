@@ -11,11 +11,11 @@ from ruamel.yaml import YAML
 
 from jcnn import config, files, layout
 from jcnn.errors import JcnnError, SettingsError
-from jcnn.operations.stamp import named_backbones
+from jcnn.operations.stamp import check_backbones
 
 FORMAT_VERSION = 1
 VERSION_FILE = "jcnn.json"
-PIPELINE_FILES = ("stages", "dvc.yaml", "params.yaml", VERSION_FILE)
+PIPELINE_FILES = ("stages", "studies", "dvc.yaml", "params.yaml", VERSION_FILE)
 HOUSEKEEPING_FILES = (".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore")
 STAND_IN_AUTHOR = {"user.name": "jcnn", "user.email": "jcnn@localhost"}
 
@@ -42,7 +42,7 @@ def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
     for source in (settings.data.images, *settings.data.annotations):
         if folder.resolve().is_relative_to(source):
             raise SettingsError(f"{folder} is inside {source}, which is only read. Choose another.")
-    named_backbones(settings)
+    check_backbones(settings)
     check_sources(settings.data)
     preflight(settings)
 
@@ -80,6 +80,9 @@ def _write_pipeline(folder: Path, values: Mapping[str, Any]) -> None:
     for module in (template / "stages").glob("*.py"):
         if module.stem != "demo":
             files.write_text(folder / "stages" / module.name, module.read_text("utf-8"))
+    for study in (template / layout.STUDIES).glob("*.yaml"):
+        if not (target := folder / layout.STUDIES / study.name).exists():  # Users edit these.
+            files.write_text(target, study.read_text("utf-8"))
     yaml = YAML()  # Unlike PyYAML, it keeps the comments.
     yaml.indent(sequence=4, offset=2)
     yaml.width = 4096

@@ -3,13 +3,17 @@
 from pathlib import Path
 
 import jcnn
-from jcnn import files
+from jcnn import files, layout
 from jcnn.config import Settings
 
 
 def stamp(settings: Settings) -> dict[str, object]:
     """Return hashes of the library and of backbones read from folders. Refuse unknown names."""
     named = named_backbones(settings)
+    # Checking a name imports torch, which a run with nothing to do should not wait for.
+    if named and not (checked := layout.cache() / "backbones" / files.hash_value(named)).exists():
+        check_backbones(settings)
+        files.write_json(checked, named)
     folders = [Path(name).expanduser() for name in named]
     return {
         "version": jcnn.__version__,
@@ -19,11 +23,11 @@ def stamp(settings: Settings) -> dict[str, object]:
 
 
 def named_backbones(settings: Settings) -> list[str]:
-    """Return the backbones that are not `auto`, having checked that each exists."""
-    names = {settings.model.backbone, settings.model.mask_backbone} - {"auto"}
-    if names:
-        from jcnn.models.backbones import architecture_of  # Imports torch, so only on need.
+    return sorted({settings.model.backbone, settings.model.mask_backbone} - {"auto"})
 
-        for name in names:
-            architecture_of(name)
-    return sorted(names)
+
+def check_backbones(settings: Settings) -> None:
+    for name in named_backbones(settings):
+        from jcnn.models.backbones import architecture_of
+
+        architecture_of(name)

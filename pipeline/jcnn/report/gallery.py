@@ -8,7 +8,8 @@ from PIL import Image
 from skimage.segmentation import find_boundaries
 from torch import Tensor
 
-from jcnn.data.selection import strata
+from jcnn.data.batches import Source
+from jcnn.data.selection import split_rows, strata
 from jcnn.device import Device, to_pixels
 from jcnn.evaluation.causal_share import in_turns
 from jcnn.evaluation.evaluate import Evaluation, Result
@@ -55,6 +56,19 @@ def heatmap_cards(evaluation: Evaluation, *, right: bool) -> list[Card]:
             )
         cards.append(Card(source.dataset.manifest["image"][row], pictures))
     return cards
+
+
+def heatmap_strip(model: Classifier, source: Source) -> Image.Image:
+    """Return the true class's heatmaps side by side, on test images that no model has chosen."""
+    dataset = source.dataset
+    rows = split_rows(dataset, "test")
+    rows = rows[in_turns(strata(dataset.targets)[rows])][:SHOWN]
+    pictures = []
+    for row in rows:
+        scenes = source.scenes(np.array([row]))
+        heat = _heat(model, scenes.images, dataset.targets[row], source.device)
+        pictures.append(draw(scenes.images[0], scenes.any_evidence()[0, 0], heat))
+    return Image.fromarray(np.hstack(pictures))
 
 
 def flip_cards(evaluation: Evaluation, result: Result) -> list[Card]:

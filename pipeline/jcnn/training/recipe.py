@@ -51,13 +51,14 @@ FROM_SCRATCH = Recipe(backbone=SMALL, learning_rate=6e-3, samples=24_000)
 # are new to it: they need more steps, which a smaller network can afford.
 FOR_OBJECTS = Recipe(
     backbone="resnet50.a1_in1k",
-    learning_rate=2.5e-4,
+    learning_rate=5e-4,
     head_boost=10,
     samples=3_200,
     frozen_share=0.22,
     frozen_norms=True,
     smoothing=0.1,
     augmentation=Augmentation(light=0.2),
+    pooling="power",
 )
 FOR_SPOTS = Recipe(
     backbone="resnet18.a1_in1k",

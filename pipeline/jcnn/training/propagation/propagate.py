@@ -73,6 +73,14 @@ def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
     return evidence
 
 
+def rows_that_matter(settings: Settings, dataset: Dataset) -> np.ndarray:
+    """Return the training rows that `propagate` reads besides those whose masks it may use."""
+    training = selection.training_rows(dataset, settings)
+    all_drawn = dataset.targets[selection.mask_rows(dataset, settings)].any(0).all()
+    unread = all_drawn and not dataset.multilabel and not is_small(dataset.evidence_span)
+    return training[:0] if unread and not dataset.no_evidence else training
+
+
 def drawn_evidence(settings: Settings, dataset: Dataset) -> Evidence:
     """Held-out images keep their drawn masks too, for evaluation; nothing learns from those."""
     teachers = selection.mask_rows(dataset, settings)

@@ -1,0 +1,47 @@
+"""The converted data of a study's cells: the project's own, or one conversion for each other."""
+
+from pathlib import Path
+from typing import Any
+
+from jcnn import files, layout
+from jcnn.config import Settings
+
+SOURCES = {"images", "annotations", "labels"}
+AFTER_CONVERSION = {"train_size", "mask_count", "mask_classes", "mask_kind"}
+
+
+def conversion(settings: Settings) -> dict[str, Any]:
+    """Return the settings that `convert` reads."""
+    data = settings.data.model_dump(mode="json", exclude=AFTER_CONVERSION)
+    return data | {"pretrained": settings.data.size == "auto" and settings.model.has_weights}
+
+
+def reads_project_files(settings: Settings, project: Settings) -> bool:
+    return all(getattr(settings.data, key) == getattr(project.data, key) for key in SOURCES)
+
+
+def converted(settings: Settings, project: Settings) -> Path:
+    """Return the folder of the data that these settings describe, converted and validated."""
+    if conversion(settings) == conversion(project):
+        return layout.DATASET
+    from jcnn.data.intake import inventory
+
+    data, cache = settings.data, layout.cache()
+    if data.images == project.data.images:
+        record, drawn = layout.splits_record(), layout.home() / layout.DRAWN
+    else:
+        name = files.hash_value(data.images.as_posix())[:8]
+        record, drawn = layout.home() / layout.STUDIES / "splits" / f"{name}.csv", None
+    hashes = inventory.take(data, cache, drawn).as_json()
+    key = files.hash_value([conversion(settings), hashes, files.read_json(layout.STAMP)])
+    folder = layout.study_cache() / "data" / key
+    if not (verdict_file := folder / "validation.json").exists():
+        from jcnn.data.intake.convert import convert
+        from jcnn.report.problems import write_page
+        from jcnn.validation import suite, verdict
+
+        convert(settings, folder / "dataset", cache, record, drawn)
+        problems, page = suite.check(folder / "dataset"), folder / "problems.html"
+        write_page(problems, folder / "dataset", cache, page)
+        verdict.conclude(problems, verdict_file, page)
+    return folder / "dataset"

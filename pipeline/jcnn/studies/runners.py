@@ -1,0 +1,138 @@
+"""Run cells in local processes or on a Ray cluster, and say how each one ended."""
+
+import multiprocessing
+import os
+import threading
+import traceback
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import redirect_stderr, redirect_stdout
+from queue import SimpleQueue
+
+from jcnn.config import Settings
+from jcnn.errors import JcnnError, exit_on_error
+from jcnn.studies.plan import Cell
+
+Ending = tuple[Cell, str | None]
+"""A cell, and why it failed if it did."""
+
+MOST_CPU_WORKERS = 8  # Each holds PyTorch and a model, so further cores go to threads.
+RAY_RETRIES = 3
+DIED = "Its process died, perhaps for lack of memory. Lower study.workers or train.batch_size."
+
+
+def run_cells(cells: list[Cell], settings: Settings) -> Iterator[Ending]:
+    if cells:
+        yield from (_on_ray if settings.study.ray else _locally)(cells, settings)
+
+
+def attempt(cell: Cell) -> str | None:
+    """Run a cell with its output in a log of its own. Return why it failed, if it did."""
+    from jcnn.studies.cell import run_cell
+
+    cell.folder.mkdir(parents=True, exist_ok=True)
+    path = cell.folder / "log.txt"
+    with path.open("a", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
+        try:
+            with exit_on_error():
+                run_cell(cell)
+        except SystemExit as fault:
+            return str(fault).removeprefix("error: ")
+        except Exception as bug:
+            traceback.print_exc()
+            return f"{bug!r}. See {path}."
+    return None
+
+
+def _locally(cells: list[Cell], settings: Settings) -> Iterator[Ending]:
+    """Give each worker a pool of its own, as one death breaks every job in a pool."""
+    from joblib import cpu_count  # Unlike os.cpu_count, it heeds a container's limit.
+
+    gpus, cores = _gpus(settings), cpu_count(only_physical_cores=True)
+    workers = settings.study.workers
+    workers = min(
+        len(gpus) or min(cores, MOST_CPU_WORKERS) if workers == "auto" else workers, len(cells)
+    )
+    threads = os.environ.get("OMP_NUM_THREADS", str(max(1, cores // workers)))
+
+    def start(number: int) -> ProcessPoolExecutor:
+        variables = {"OMP_NUM_THREADS": threads}
+        if gpus:
+            variables["CUDA_VISIBLE_DEVICES"] = gpus[number % len(gpus)]
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _enter, (variables,))
+
+    pools, idle = [start(number) for number in range(workers)], SimpleQueue[int]()
+    for number in range(workers):
+        idle.put(number)
+
+    def run(cell: Cell) -> Ending:
+        number = idle.get()
+        try:
+            return cell, pools[number].submit(attempt, cell).result()
+        except BrokenProcessPool:
+            pools[number] = start(number)
+            return cell, DIED
+        finally:
+            idle.put(number)
+
+    waiters = ThreadPoolExecutor(workers)
+    try:
+        yield from (job.result() for job in as_completed([waiters.submit(run, c) for c in cells]))
+    finally:
+        waiters.shutdown(wait=False, cancel_futures=True)
+        for process in multiprocessing.active_children():
+            process.kill()
+
+
+def _gpus(settings: Settings) -> list[str]:
+    if settings.train.device not in ("auto", "cuda"):
+        return []
+    import torch
+
+    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else list(map(str, range(count)))
+
+
+def _enter(variables: dict[str, str]) -> None:
+    """Set a worker up before it imports PyTorch, and end it if the study is killed."""
+    os.environ.update(variables)
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+def _on_ray(cells: list[Cell], settings: Settings) -> Iterator[Ending]:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        import ray
+    except ImportError:
+        raise JcnnError("study.ray needs Ray. Install jcnn with its `cluster` extra.") from None
+    try:
+        ray.init(settings.study.ray, log_to_driver=False, logging_level="error")
+    except (ConnectionError, ValueError):
+        raise JcnnError(
+            f"No Ray cluster answers at {settings.study.ray}. "
+            "Start one with `ray start --head`, or set study.ray to null."
+        ) from None
+    try:
+        gpus = ray.cluster_resources().get("GPU", 0) if settings.train.device != "cpu" else 0
+        workers = settings.study.workers
+        cells_a_gpu = -(-workers // gpus) if gpus and workers != "auto" else 1
+        # Ray runs the cell again if its worker dies, and training then resumes.
+        options = {"num_gpus": bool(gpus) / cells_a_gpu, "max_retries": RAY_RETRIES}
+        task = ray.remote(attempt).options(**options)
+        waiting = {task.remote(cell): cell for cell in cells}
+        while waiting:
+            (job,), _ = ray.wait(list(waiting))
+            cell = waiting.pop(job)
+            try:
+                yield cell, ray.get(job)
+            except ray.exceptions.RayError as error:
+                yield cell, f"Ray could not finish it: {str(error).strip().splitlines()[-1]}"
+    finally:
+        ray.shutdown()
