@@ -29,7 +29,7 @@ def measure_robustness(model: Classifier, source: Source) -> dict[str, float | N
     rows = np.random.default_rng(0).permutation(rows[source.located[rows]])[:MOST_IMAGES]
     pictures = (Image.fromarray(getattr(skimage.data, name)()) for name in BACKGROUNDS)
     fitted = [ImageOps.fit(picture.convert("RGB"), dataset.size[::-1]) for picture in pictures]
-    backgrounds = to_unit_range(device.upload(np.stack(fitted)))
+    backgrounds = to_unit_range(device.upload(np.array(fitted)))
     margin = float(np.mean(margin_range(dataset.evidence_span)))
 
     def views(scenes: Scenes) -> Iterator[tuple[str, Tensor]]:

@@ -68,7 +68,7 @@ def heatmap_strip(model: Classifier, source: Source) -> Image.Image:
         scenes = source.scenes(np.array([row]))
         heat = _heat(model, scenes.images, dataset.targets[row], source.device)
         pictures.append(draw(scenes.images[0], scenes.any_evidence()[0, 0], heat))
-    return Image.fromarray(np.hstack(pictures))
+    return Image.fromarray(np.hstack([np.asarray(picture) for picture in pictures]))
 
 
 def flip_cards(evaluation: Evaluation, result: Result) -> list[Card]:

@@ -1,5 +1,6 @@
 """Run cells in local processes or on a Ray cluster, and say how each one ended."""
 
+import logging
 import multiprocessing
 import os
 import threading
@@ -113,7 +114,7 @@ def _on_ray(cells: list[Cell], settings: Settings) -> Iterator[Ending]:
     except ImportError:
         raise JcnnError("study.ray needs Ray. Install jcnn with its `cluster` extra.") from None
     try:
-        ray.init(settings.study.ray, log_to_driver=False, logging_level="error")
+        ray.init(settings.study.ray, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError):
         raise JcnnError(
             f"No Ray cluster answers at {settings.study.ray}. "
