@@ -92,6 +92,7 @@ def test_an_image_is_never_replaced_by_its_overlay(explain, tmp_path):
         (["--class=rde"], "Did you mean red"),
         (["--regions=none.png"], "no mask file"),
         (["--method=lime", "--curves"], "come from ace"),
+        (["--method=lime", "--regions=pixels"], "at most 1,024"),
         (["--at=500,3"], "outside"),
         (["--at=middle"], "no pixel"),
         (["--over-data"], "--class"),

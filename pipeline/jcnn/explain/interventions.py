@@ -15,6 +15,8 @@ from jcnn.progress import track
 Link = Callable[[Tensor], Tensor]
 """From log-odds to f."""
 
+BRIEF = 20  # So few batches need no progress bar, and their caller may be showing its own.
+
 
 @torch.no_grad()
 def monte_carlo(
@@ -128,7 +130,7 @@ def _jobs(shape: tuple[int, ...], samples: Tensor) -> Iterator[tuple[Tensor, ...
     """Yield the indices of every cell of an array of this shape, a batch at a time."""
     total, step = torch.Size(shape).numel(), images_a_pass(samples)
     starts = range(0, total, step)
-    for start in track(starts, "Intervening", len(starts)):
+    for start in starts if len(starts) <= BRIEF else track(starts, "Intervening", len(starts)):
         cells = torch.arange(start, min(start + step, total), device=samples.device)
         yield torch.unravel_index(cells, shape)
 

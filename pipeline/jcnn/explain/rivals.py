@@ -13,11 +13,12 @@ from captum.attr import DeepLift, Lime, Occlusion
 from captum.attr._core.deep_lift import SUPPORTED_NON_LINEAR
 from torch import Tensor, nn
 
+from jcnn.errors import SettingsError
 from jcnn.explain.question import Question, images_a_pass
 from jcnn.explain.regions import Regions, partition
 
 WINDOWS_A_SIDE = 6
-SAMPLES_A_REGION = 5
+SAMPLES_A_REGION, MOST_REGIONS = 5, 1024
 
 
 def occlusion(question: Question, image: Tensor) -> Tensor:
@@ -38,13 +39,17 @@ def occlusion(question: Question, image: Tensor) -> Tensor:
 def lime(question: Question, image: Tensor, regions: Regions) -> Tensor:
     """Return each region's weight in a linear model of random erasures (Ribeiro et al. 2016)."""
     labels = torch.from_numpy(partition(image, regions)).to(image.device)
+    if (count := int(labels.max()) + 1) > MOST_REGIONS:
+        raise SettingsError(
+            f"lime takes at most {MOST_REGIONS:,} regions, not {count:,}. Use superpixels or grid."
+        )
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         weights = Lime(question.log_odds, SkLearnRidge(alpha=1.0)).attribute(
             image[None],
             baselines=question.grey,
             feature_mask=labels[None, None],
-            n_samples=max(100, SAMPLES_A_REGION * (int(labels.max()) + 1)),
+            n_samples=max(100, SAMPLES_A_REGION * count),
             perturbations_per_eval=images_a_pass(image),
         )
     return weights[0, 0]

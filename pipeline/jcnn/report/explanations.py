@@ -117,11 +117,11 @@ class Explainer:
             else:
                 heat = heat_map(question, samples[0], self.method, regions)
         heat = _resized(heat.astype(np.float32), own, Image.Resampling.BILINEAR)
-        with files.atomic(self.out / f"{name}.npy") as draft:
-            np.save(draft, heat)
         with files.atomic(picture := self.out / f"{name}.png") as draft:
             (signed := PngInfo()).add_text("Software", SIGNATURE)
             overlay(Image.fromarray(original), heat).save(draft, pnginfo=signed)
+        with files.atomic(self.out / f"{name}.npy") as draft:
+            np.save(draft, heat)
         if self.curves or spots:
             chosen = list(dict.fromkeys(int(effects.regions[spot]) for spot in spots)) or None
             with files.atomic(self.out / f"{name}.curves.png") as draft:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from scipy.stats import spearmanr
 from torch import Tensor, nn
 
 from jcnn.errors import DataError
@@ -15,7 +16,7 @@ from jcnn.studies.attribution import figures
 
 PAIRS = ((5, 6), (0, 9))
 KINDS = {"distinguishing": "#c2571a", "shared": "#0b7285", "background": "#adb5bd"}
-NETWORKS, SAMPLES, LEVELS, STEPS = 5, 128, 8, 400
+NETWORKS, SAMPLES, LEVELS, STEPS = 5, 512, 4, 400
 INKED, APART, BLANK = 0.4, 0.4, 0.05  # Of a pixel's mean ink in a class.
 
 
@@ -26,7 +27,7 @@ def run(source: Path, out: Path, *, seed: int, quick: bool) -> figures.Row:
         source: A folder of MNIST's IDX files, gzipped or not. One part is enough.
     """
     images, labels = read_digits(source)
-    networks, samples, steps = (2, 16, 100) if quick else (NETWORKS, SAMPLES, STEPS)
+    networks, samples, steps = (2, 16, 60) if quick else (NETWORKS, SAMPLES, STEPS)
     row: figures.Row = {}
     for pair in PAIRS:
         name = f"{pair[0]}v{pair[1]}"
@@ -45,8 +46,9 @@ def run(source: Path, out: Path, *, seed: int, quick: bool) -> figures.Row:
         accuracies = [float((model(test).argmax(1) == truth).float().mean()) for model in models]
         row |= figures.mean(f"{name}_accuracy", accuracies)
         row |= _peak_ratios(name, exact, kinds) | _peak_ratios(f"{name}_taylor", taylor, kinds)
-        errors = [taylor_error(*both) for both in zip(taylor, exact, strict=True)]
-        row |= figures.mean(f"{name}_taylor_error", errors)
+        errors = [taylor_errors(*both) for both in zip(taylor, exact, strict=True)]
+        for key in errors[0]:
+            row |= figures.mean(f"{name}_taylor_{key}", [found[key] for found in errors])
         figures.save(_draw(pair, train, kinds, exact[0], taylor[0]), out / f"{name}.png")
     return row
 
@@ -101,9 +103,12 @@ def fit(images: Tensor, answers: Tensor, seed: int, steps: int = STEPS) -> nn.Mo
     return model.eval().requires_grad_(False)
 
 
-def taylor_error(taylor: Effects, exact: Effects) -> float:
-    """Return how far Taylor's curves are from Monte-Carlo's, as a multiple of their own size."""
-    return float(np.abs(taylor.curves - exact.curves).sum() / np.abs(exact.curves).sum())
+def taylor_errors(taylor: Effects, exact: Effects) -> dict[str, float]:
+    """Return Taylor's mean error in probability, and how alike the two order the regions."""
+    return {
+        "error": float(np.abs(taylor.expectations - exact.expectations).mean()),
+        "rank_correlation": float(spearmanr(taylor.a_ace, exact.a_ace).statistic),
+    }
 
 
 def _read_idx(path: Path) -> Tensor:
