@@ -33,7 +33,7 @@ def against_hessians(pixels):
     model = digits.fit(images, answers, seed=0)
 
     def ours(regions):
-        return jcnn.causal_effects(model, images, regions, target=0, estimator="taylor")
+        return jcnn.causal_effects(model, images, regions, target=0, estimator="taylor", levels=16)
 
     direct_taylor(model, images, 0, [0], ours("grid:1").levels[:1])  # Warms both up.
     effects, *fast = timed(ours, "pixels")

@@ -23,7 +23,7 @@ import jcnn
 from benchmarks import cases
 from jcnn import device, layout
 from jcnn.data.images import fit, fit_mask
-from jcnn.explain import CAUSAL_METHODS, METHODS
+from jcnn.explain import CAUSAL_METHODS, GRADIENT_FREE, METHODS
 from jcnn.explain.causal import intervene
 from jcnn.explain.methods import heat_map
 from jcnn.explain.question import asking
@@ -32,7 +32,6 @@ from jcnn.studies.attribution.digits import taylor_errors
 
 DEVICE = device.choose_device()
 DELETED = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # Shares of the pixels, the highest-ranked first.
-FORWARD_ONLY = (*CAUSAL_METHODS, "occlusion", "lime")
 CHANCE = "random blobs"
 
 
@@ -65,7 +64,7 @@ def all_maps(question, image, precision):
         effects = intervene(question, image[None], "superpixels")
     maps = {method: effects.heat(method) for method in CAUSAL_METHODS}
     for method in (method for method in METHODS if method not in maps):
-        with precision() if method in FORWARD_ONLY else nullcontext():
+        with precision() if method in GRADIENT_FREE else nullcontext():
             maps[method] = heat_map(question, image, method)
     blobs = torch.rand(1, 1, 8, 8, dtype=torch.float64)
     maps[CHANCE] = torch.nn.functional.interpolate(blobs, image.shape[1:], mode="bicubic")[0, 0]
@@ -82,10 +81,10 @@ def deletion(question, image, heat):
     return float(log_odds.sigmoid().mean())
 
 
-def judge(model, image, truth, precision, untrained=None):
+def judge(model, image, truth, untrained=None):
     """Return each method's figures for one model and image."""
     with asking(model, image[None]) as question:
-        maps = all_maps(question, image, precision)
+        maps = all_maps(question, image, DEVICE.autocast)
         figures = {
             method: {
                 "hit": bool(truth.flat[heat.argmax()]),
@@ -116,7 +115,6 @@ def measure(options):
     record = options.record
     lines = record.read_text().splitlines() if record and record.exists() else []
     done = [json.loads(line) for line in lines]
-    precision = DEVICE.autocast if options.mixed else nullcontext
     for case, role in product(options.cases, ("plain", "guided")):
         model = load(options, case, role)
         torch.manual_seed(0)
@@ -131,7 +129,7 @@ def measure(options):
             torch.manual_seed(number)
             truth = shortcut if role == "plain" else thing
             randomised = untrained if role == "guided" and number < options.randomised else None
-            figures = judge(model, image, truth, precision, randomised)
+            figures = judge(model, image, truth, randomised)
             rows = [run | {"method": method} | own for method, own in figures.items()]
             done += rows
             if record:
@@ -185,7 +183,6 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--images", type=int, default=20, help="for each model")
     parser.add_argument("--randomised", type=int, default=5, help="of them, with random weights")
-    parser.add_argument("--mixed", action="store_true", help="bf16 for methods without gradients")
     parser.add_argument("--record", type=Path)
     parser.add_argument(
         "--estimators", action="store_true", help="compare ACE's estimators instead"

@@ -79,6 +79,24 @@ def test_taylor_misses_a_kink_that_the_default_finds():
     assert effects_of(gated, data, estimator="taylor").a_ace[0] == 0
 
 
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_colours_find_an_effect_that_greys_cannot(estimator):
+    def redness(x):
+        return x[:, 0] - x[:, 2]  # The first pixel's red, less its green.
+
+    image = torch.tensor([0.0, 0.0, 1.0]).view(3, 1, 1).repeat(1, 1, 2)
+    assert effects_of(redness, image, estimator=estimator).a_ace == pytest.approx([0.25, 0])
+    assert not effects_of(redness, image, estimator=estimator, levels=8).a_ace.any()
+    assert effects_of(redness, image * 0, estimator=estimator).levels.shape == (8,)
+
+
+def test_a_map_fades_at_a_regions_rim_and_credits_no_idle_neighbour():
+    heat = effects_of(lambda x: x[:, 0], torch.zeros(1, 20, 20), "grid:4").heat()
+    assert heat[0, 0] == pytest.approx(0.5, abs=1e-3)
+    assert heat[0, 9] < 0.35
+    assert not heat[:, 10:].any()
+
+
 def test_a_pixel_that_only_goes_with_the_cause_has_no_effect(data):
     data[:, 0, 1, 0] = data[:, 0, 0, 0]
     assert effects_of(linear, data).heat()[1, 0] == 0

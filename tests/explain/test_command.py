@@ -55,16 +55,19 @@ def test_a_mask_gives_the_regions_and_curves_are_plotted(explain):
     mask = np.zeros((48, 128), bool)
     mask[SPOT] = True
     Image.fromarray(mask).save("mask.png")
-    explain("wide.png", "--method=ace", "--class=other", "--regions=mask.png", "--at=110,10")
+    explain("wide.png", "--method=ace", "--class=other", "--regions=mask.png", "--greys=4")
     heat = np.load("maps/wide.npy")
     assert heat[10, 110] < -0.1
     assert np.abs(heat[:, :90]).max() < 1e-6
+    explain("wide.png", "--regions=grid:4", "--at=110,10")
     assert Image.open("maps/wide.curves.png").width > 500
 
 
 def test_one_map_over_the_data(explain):
     Image.open("wide.png").rotate(180).save("turned.png")
-    output = explain(".", "--over-data", "--method=ace", "--class=red", "--regions=grid:4")
+    output = explain(
+        ".", "--over-data", "--method=ace", "--class=red", "--regions=grid:4", "--greys=2"
+    )
     heat = np.load("maps/data.npy")
     assert output.startswith("Over 2 images")
     assert min(heat[0, -1], heat[-1, 0]) > 5 * abs(heat[0, 0])

@@ -1,5 +1,7 @@
 import copy
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -85,7 +87,8 @@ def test_a_model_in_training_is_left_as_it_was_found(resnet, method):
     [
         ("small", {"multilabel": True, "pooling": "max"}, METHODS),
         ("small", {"head": "feature-maps"}, METHODS),
-        ("resnet50", {}, ("gradcam", "fixations", "deeplift")),
+        ("small", {"pooling": "power"}, METHODS),
+        ("resnet50", {"pooling": "power"}, ("gradcam", "fixations", "deeplift")),
         ("paper-idrid", {}, ("fixations",)),
         ("paper-idrid", {"head": "feature-maps"}, ("fixations",)),
     ],
@@ -122,3 +125,11 @@ def test_faults_say_what_to_do(spotter, monkeypatch, options, message):
     monkeypatch.setitem(sys.modules, "captum", None)
     with pytest.raises(JcnnError, match=message):
         jcnn.attribute(*spotter, **options)
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/explain.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], scope := {})
+    assert (scope["heat"].shape, scope["effects"].curves.shape) == ((32, 32), (4, 4))
+    assert (tmp_path / "curves.png").is_file()

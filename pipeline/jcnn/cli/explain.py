@@ -34,6 +34,10 @@ def explain(
     ] = None,
     regions: Annotated[str, typer.Option(metavar="KIND", help=REGIONS)] = "superpixels",
     estimator: Annotated[str, typer.Option(metavar="NAME", help=ESTIMATOR)] = "auto",
+    greys: Annotated[
+        int | None,
+        typer.Option(min=2, max=256, help="For ace and a-ace: sweep so many greys, not colours."),
+    ] = None,
     curves: Annotated[
         bool, typer.Option("--curves", help="Also plot the strongest regions' ACE curves.")
     ] = False,
@@ -59,6 +63,7 @@ def explain(
         versus=versus,
         regions=regions,
         estimator=estimator,
+        greys=greys,
         curves=curves,
         points=[_parse_point(point) for point in at or []],
     )

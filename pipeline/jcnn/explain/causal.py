@@ -14,6 +14,7 @@ from jcnn.explain.question import Question, asking, images_a_pass
 from jcnn.explain.regions import Regions, partition
 
 Baseline = Literal["auto", "mean", "observed"] | float
+Levels = Literal["auto", "colours"] | int
 
 ESTIMATORS = {
     "monte-carlo": interventions.monte_carlo,
@@ -21,7 +22,11 @@ ESTIMATORS = {
     "gradient": interventions.gradient,
 }
 LINKS: dict[str, interventions.Link] = {"probability": torch.sigmoid, "log-odds": torch.clone}
-LEVELS = 6
+GREYS = 8
+# The RGB cube's eight octants, from dark to light.
+COLOURS = (
+    np.array([(red, green, blue) for green in (1, 3) for red in (1, 3) for blue in (1, 3)]) / 4
+)
 BLUR = 0.2  # Of a region's side.
 MOST_SWEPT_REGIONS = 64 * 64
 
@@ -32,12 +37,12 @@ class Effects:
 
     Attributes:
         regions: (H, W), each pixel's region.
-        levels: The midpoints of equal parts of `span`.
+        levels: The midpoints of equal parts of `span`: greys (levels,), or colours (levels, 3).
         expectations: (regions, levels), E[f | do(region = level)].
         observed: E[f] with no intervention.
         baselines: (regions,), from which the curves are measured.
-        blur: The σ, in pixels, by which a map softens the regions' borders. Those of a grid or of
-            superpixels are arbitrary: a region's effect says little about a pixel on its rim.
+        blur: The σ, in pixels, over which a region fades towards weaker neighbours. The borders
+            of a grid or of superpixels are arbitrary, so an effect says little about the rim.
     """
 
     regions: np.ndarray
@@ -65,8 +70,9 @@ class Effects:
 
     def heat(self, method: str = "a-ace") -> np.ndarray:
         """Return `ace` or `a-ace` as a map (H, W)."""
-        values = {"ace": self.ace, "a-ace": self.a_ace}[method]
-        return gaussian_filter(values[self.regions], self.blur, mode="nearest")
+        values = {"ace": self.ace, "a-ace": self.a_ace}[method][self.regions]
+        blurred = gaussian_filter(values, self.blur, mode="nearest")
+        return blurred.clip(values.clip(max=0), values.clip(min=0))
 
 
 @torch.inference_mode(False)
@@ -80,7 +86,7 @@ def causal_effects(
     multilabel: bool = False,
     span: tuple[float, float] | None = None,
     estimator: str = "auto",
-    levels: int = 16,
+    levels: Levels = "auto",
     baseline: Baseline = "auto",
     output: str = "probability",
 ) -> Effects:
@@ -92,14 +98,14 @@ def causal_effects(
 
     Args:
         images: A sample of the data (n, channels, H, W), or one image (channels, H, W).
-        levels: How many values each region takes in turn, in all its pixels and channels.
         baseline: "mean" of a region's curve, the output "observed" with no intervention, or the
-            output at a given level. "auto" is "mean" over data and "observed" around one image.
+            output at a given grey. "auto" is "mean" over data and "observed" around one image.
         output: "probability" or "log-odds".
 
     The other arguments are those of `jcnn.attribute`.
     """
-    samples = (images[None] if images.ndim == 3 else images).detach().clone()
+    samples = torch.as_tensor(images).detach().clone()
+    samples = samples[None] if samples.ndim == 3 else samples
     with asking(model, samples, target, versus, multilabel=multilabel, span=span) as question:
         return intervene(question, samples, regions, estimator, levels, baseline, output)
 
@@ -109,7 +115,7 @@ def intervene(
     samples: Tensor,
     regions: Regions,
     estimator: str = "auto",
-    levels: int = LEVELS,
+    levels: Levels = "auto",
     baseline: Baseline = "auto",
     output: str = "probability",
 ) -> Effects:
@@ -118,11 +124,11 @@ def intervene(
         estimator = "monte-carlo" if labels.max() < MOST_SWEPT_REGIONS else "gradient"
     if baseline == "auto":
         baseline = "mean" if len(samples) > 1 else "observed"
-    _check(estimator, levels, baseline, output)
+    _check(estimator, baseline, output)
 
-    low, high = question.span
-    grid = low + (high - low) * (np.arange(levels) + 0.5) / levels
-    swept = samples.new_tensor([*grid] if isinstance(baseline, str) else [*grid, baseline])
+    grid = _sweep(levels, samples, question.span)
+    values = [*grid] if isinstance(baseline, str) else [*grid, baseline]
+    swept = samples.new_tensor(np.array([np.broadcast_to(one, samples.shape[1]) for one in values]))
     link, members = LINKS[output], torch.from_numpy(labels).to(samples.device)
     expectations = ESTIMATORS[estimator](question, link, samples, members, swept).numpy()
     with torch.no_grad():
@@ -137,19 +143,30 @@ def intervene(
         regions=labels,
         span=question.span,
         levels=grid,
-        expectations=expectations[:, :levels],
+        expectations=expectations[:, : len(grid)],
         observed=observed,
         baselines=baselines,
         blur=BLUR * (labels.size / len(expectations)) ** 0.5 if arbitrary else 0.0,
     )
 
 
-def _check(estimator: str, levels: int, baseline: Baseline, output: str) -> None:
+def _sweep(levels: Levels, samples: Tensor, span: tuple[float, float]) -> np.ndarray:
+    """Greys alone would miss a model that waits for one colour, and takes all others alike."""
+    (low, high), rgb = span, samples.shape[1] == 3
+    if levels == "auto":
+        coloured = rgb and (samples.amax(1) - samples.amin(1)).max() > 0.02 * (high - low)
+        levels = "colours" if coloured else GREYS
+    if levels == "colours" and rgb:
+        return low + (high - low) * COLOURS
+    if isinstance(levels, str) or levels < 2:
+        raise SettingsError(f"The levels are 2 or more greys, or colours for RGB, not {levels}.")
+    return low + (high - low) * (np.arange(levels) + 0.5) / levels
+
+
+def _check(estimator: str, baseline: Baseline, output: str) -> None:
     if estimator not in ESTIMATORS:
         raise SettingsError(f"The estimator {estimator} is unknown. Use {', '.join(ESTIMATORS)}.")
     if output not in LINKS:
         raise SettingsError(f"The output {output} is unknown. Use {' or '.join(LINKS)}.")
     if isinstance(baseline, str) and baseline not in ("mean", "observed"):
         raise SettingsError(f"The baseline {baseline} is unknown. Use mean, observed or a level.")
-    if levels < 2:
-        raise SettingsError(f"A curve needs at least 2 levels, not {levels}.")

@@ -1,7 +1,8 @@
 """Estimates of E[f | do(region = level)], where f is one output of the model.
 
 Each takes the samples (n, channels, H, W) that stand for the distribution, the regions (H, W) and
-the levels, and returns float64 (regions, levels). None builds a pixel-by-pixel matrix.
+the levels (levels, channels), and returns float64 (regions, levels). None builds a pixel-by-pixel
+matrix.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +28,7 @@ def monte_carlo(
     outputs = []
     for region, level, sample in _jobs(shape, samples):
         inside = regions == region.view(-1, 1, 1, 1)
-        images = torch.where(inside, levels[level].view(-1, 1, 1, 1), samples[sample])
+        images = torch.where(inside, levels[level, :, None, None], samples[sample])
         outputs.append(link(_precise(question.log_odds(images))))
     return torch.cat(outputs).view(shape).mean(2)
 
@@ -45,7 +46,7 @@ def taylor(
     outputs = []
     for region, level in _jobs(shape, samples):
         inside = regions == region.view(-1, 1, 1, 1)
-        means = torch.where(inside, levels[level].view(-1, 1, 1, 1), mean)
+        means = torch.where(inside, levels[level, :, None, None], mean)
         outputs.append(expand(question, link, means, ~inside, deviations).detach())
     return torch.cat(outputs).view(shape)
 
@@ -59,11 +60,10 @@ def gradient(
     for sample in samples.split(1):
         log_odds = question.log_odds(sample := sample.clone().requires_grad_())
         (slopes,) = torch.autograd.grad(log_odds, sample)
-        slope, offset = (
-            members.bincount(_precise(values.detach().sum((0, 1)).flatten()))[:, None]
-            for values in (slopes, slopes * sample)
-        )
-        total += link(_precise(log_odds.detach()) + slope * _precise(levels) - offset)
+        slopes, values = (_precise(one.detach()[0].flatten(1).T) for one in (slopes, sample))
+        changes = slopes @ _precise(levels).T - (slopes * values).sum(1, keepdim=True)
+        by_region = torch.zeros_like(total).index_add_(0, members, changes)
+        total += link(_precise(log_odds.detach()) + by_region)
     return total / len(samples)
 
 

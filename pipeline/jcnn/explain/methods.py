@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from jcnn.errors import JcnnError, SettingsError, suggest
 from jcnn.explain import CAPTUM_METHODS, CAUSAL_METHODS, METHODS
-from jcnn.explain.causal import intervene
+from jcnn.explain.causal import Levels, intervene
 from jcnn.explain.fixations import fixation_map
 from jcnn.explain.gradients import class_activation, integrated_gradients
 from jcnn.explain.question import Question, asking
@@ -27,6 +27,7 @@ def attribute(
     span: tuple[float, float] | None = None,
     regions: Regions = "superpixels",
     estimator: str = "auto",
+    levels: Levels = "auto",
     layer: str | None = None,
 ) -> np.ndarray:
     """Return a map, float32 (H, W), of what a classifier's answer rests on.
@@ -47,12 +48,15 @@ def attribute(
             "grid:100"; "pixels"; or a mask (H, W), in which each value is a region.
         estimator: For ace and a-ace: "monte-carlo", "taylor" or "gradient". "auto" is the first,
             or the last for over 4,096 regions.
+        levels: For ace and a-ace, what each region is set to in turn: a number of greys, or eight
+            "colours". "auto" is the colours, or eight greys for an image that has no colour.
         layer: For gradcam: a module's name. By default, the last feature maps.
     """
     check_method(method)
-    image = (image[0] if image.ndim == 4 and len(image) == 1 else image).detach().clone()
+    image = torch.as_tensor(image).detach().clone()
+    image = image[0] if image.ndim == 4 and len(image) == 1 else image
     with asking(model, image[None], target, versus, multilabel=multilabel, span=span) as question:
-        return heat_map(question, image, method, regions, estimator, layer)
+        return heat_map(question, image, method, regions, estimator, levels, layer)
 
 
 def heat_map(
@@ -61,11 +65,12 @@ def heat_map(
     method: str,
     regions: Regions = "superpixels",
     estimator: str = "auto",
+    levels: Levels = "auto",
     layer: str | None = None,
 ) -> np.ndarray:
     heat: Tensor | np.ndarray
     if method in CAUSAL_METHODS:
-        heat = intervene(question, image[None], regions, estimator).heat(method)
+        heat = intervene(question, image[None], regions, estimator, levels).heat(method)
     elif method == "gradcam":
         heat = class_activation(question, image, layer)
     elif method == "fixations":

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from jcnn.errors import SettingsError
+
 
 @dataclass(eq=False)
 class Step:
@@ -52,6 +54,10 @@ def record(model: nn.Module, run: Callable[[Tensor], Tensor], images: Tensor) ->
             stack.enter_context(module.register_forward_hook(tape.leave))
         with tape:
             result = run(images)
+    if result not in tape.makers:
+        raise SettingsError(
+            "The model's steps cannot be followed. Pass it as a plain module, not as TorchScript."
+        )
     return tape.steps[: tape.steps.index(tape.makers[result]) + 1]
 
 

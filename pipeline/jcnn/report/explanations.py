@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +20,8 @@ from jcnn.data.images import _images_at, decode, window
 from jcnn.data.intake.frames import read_header, slice_name
 from jcnn.device import choose_device, to_pixels, to_unit_range
 from jcnn.errors import DataError, SettingsError
-from jcnn.explain import CAUSAL_METHODS
-from jcnn.explain.causal import intervene
+from jcnn.explain import CAUSAL_METHODS, GRADIENT_FREE
+from jcnn.explain.causal import Levels, intervene
 from jcnn.explain.methods import check_method, heat_map
 from jcnn.explain.question import asking, class_index
 from jcnn.explain.regions import NAMED, Regions
@@ -38,6 +38,7 @@ class Explainer:
 
     Attributes:
         regions: A name that `partition` knows, or the path of a mask.
+        greys: Set regions to this many greys, whether or not the image has colour.
         curves: Also write `<name>.curves.png`.
         points: (x, y) in the image, whose regions' curves are drawn instead of the strongest.
     """
@@ -49,6 +50,7 @@ class Explainer:
     versus: str | None = None
     regions: str = "superpixels"
     estimator: str = "auto"
+    greys: int | None = None
     curves: bool = False
     points: Sequence[tuple[int, int]] = ()
 
@@ -111,11 +113,14 @@ class Explainer:
         with asking(self.model, samples, self.target, self.versus, canvas=spec.size) as question:
             with torch.no_grad():
                 probability = float(question.log_odds(samples).sigmoid().mean())
-            if self.method in CAUSAL_METHODS:
-                effects = intervene(question, samples, regions, self.estimator)
-                heat = effects.heat(self.method)
-            else:
-                heat = heat_map(question, samples[0], self.method, regions)
+            mixed = self.method in GRADIENT_FREE and self.estimator in ("auto", "monte-carlo")
+            with choose_device().autocast() if mixed else nullcontext():
+                if self.method in CAUSAL_METHODS:
+                    levels: Levels = self.greys or "auto"
+                    effects = intervene(question, samples, regions, self.estimator, levels)
+                    heat = effects.heat(self.method)
+                else:
+                    heat = heat_map(question, samples[0], self.method, regions)
         heat = _resized(heat.astype(np.float32), own, Image.Resampling.BILINEAR)
         with files.atomic(picture := self.out / f"{name}.png") as draft:
             (signed := PngInfo()).add_text("Software", SIGNATURE)

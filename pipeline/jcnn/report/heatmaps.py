@@ -39,14 +39,20 @@ def plot_curves(effects: Effects, image: Tensor, regions: Sequence[int] | None =
     where, curves = figure.subplots(1, 2, width_ratios=(2, 3))
     where.imshow(image.detach().float().mean(0).cpu().numpy(), cmap="grey")
     where.axis("off")
+    coloured = effects.levels.ndim == 2
+    places = np.arange(len(effects.levels)) if coloured else effects.levels
     for region in chosen:
         label = f"{region}: A-ACE {effects.a_ace[region]:.2g}"
-        (line,) = curves.plot(effects.levels, effects.curves[region], ".-", label=label)
+        (line,) = curves.plot(places, effects.curves[region], ".-", label=label)
         members = np.pad(effects.regions == region, 1)
         x, y = (np.arange(length) - 1 for length in members.shape[::-1])
         where.contour(x, y, members, [0.5], colors=line.get_color())
     curves.axhline(0, color="grey", linewidth=0.5)
-    curves.set(xlabel="Level that the region is set to", ylabel="ACE", xlim=effects.span)
+    curves.set(xlabel="What the region is set to", ylabel="ACE")
+    if coloured:
+        swatches = curves.set_xticks(places, ["■"] * len(places), fontsize=20)
+        for swatch, colour in zip(swatches, effects.levels, strict=True):
+            swatch.label1.set_color(np.interp(colour, effects.span, (0, 1)))
     curves.spines[["top", "right"]].set_visible(False)
     curves.legend(title="Region", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
