@@ -10,7 +10,7 @@ import argparse
 import io
 import json
 from contextlib import nullcontext
-from itertools import chain, product
+from itertools import chain, islice, product
 from pathlib import Path
 
 import numpy as np
@@ -103,11 +103,18 @@ def judge(model, image, truth, untrained=None):
     return figures
 
 
-def load(options, case, role):
-    folder = options.work / f"{case}-{options.seed}" / "project"
-    model = jcnn.load_model(folder / {"plain": layout.PLAIN, "guided": layout.GUIDED}[role])
-    DEVICE.place(model)
-    return model
+def subjects(options):
+    """Yield each case's name, and a role with its model and its scenes."""
+    for case, role in product(options.cases, ("plain", "guided")):
+        folder = options.work / f"{case}-{options.seed}" / "project"
+        model = jcnn.load_model(folder / {"plain": layout.PLAIN, "guided": layout.GUIDED}[role])
+        DEVICE.place(model)
+        yield (
+            case,
+            role,
+            model,
+            [*islice(scenes(case, options.seed, model.spec.size), options.images)],
+        )
 
 
 def measure(options):
@@ -115,27 +122,23 @@ def measure(options):
     record = options.record
     lines = record.read_text().splitlines() if record and record.exists() else []
     done = [json.loads(line) for line in lines]
-    for case, role in product(options.cases, ("plain", "guided")):
-        model = load(options, case, role)
-        torch.manual_seed(0)
-        DEVICE.place(untrained := Classifier(model.spec))
-        found = zip(
-            range(options.images), scenes(case, options.seed, model.spec.size), strict=False
-        )
-        for number, (image, thing, shortcut) in found:
-            run = {"case": case, "seed": options.seed, "role": role, "image": number}
-            if any(run.items() <= row.items() for row in done):
-                continue
-            torch.manual_seed(number)
-            truth = shortcut if role == "plain" else thing
-            randomised = untrained if role == "guided" and number < options.randomised else None
-            figures = judge(model, image, truth, randomised)
-            rows = [run | {"method": method} | own for method, own in figures.items()]
-            done += rows
-            if record:
-                with record.open("a") as file:
-                    print(*map(json.dumps, rows), sep="\n", file=file)
-    return pd.DataFrame(done).query("case in @options.cases and seed == @options.seed")
+    for number, (case, role, model, found) in product(range(options.images), subjects(options)):
+        run = {"case": case, "seed": options.seed, "role": role, "image": number}
+        if number >= len(found) or any(run.items() <= row.items() for row in done):
+            continue
+        image, thing, shortcut = found[number]
+        torch.manual_seed(number)
+        untrained = None
+        if role == "guided" and number < options.randomised:
+            DEVICE.place(untrained := Classifier(model.spec))
+        figures = judge(model, image, shortcut if role == "plain" else thing, untrained)
+        rows = [run | {"method": method} | own for method, own in figures.items()]
+        done += rows
+        if record:
+            with record.open("a") as file:
+                print(*map(json.dumps, rows), sep="\n", file=file)
+    asked = "case in @options.cases and seed == @options.seed and image < @options.images"
+    return pd.DataFrame(done).query(asked)
 
 
 def rank(rows):
@@ -157,12 +160,8 @@ def rank(rows):
 
 def compare_estimators(options):
     """Set each estimate beside Monte-Carlo's, over a few images and around the first."""
-    for case, role in product(options.cases, ("plain", "guided")):
-        model = load(options, case, role)
-        found = zip(
-            range(options.images), scenes(case, options.seed, model.spec.size), strict=False
-        )
-        images = torch.stack([image for _, (image, *_) in found])
+    for case, role, model, found in subjects(options):
+        images = torch.stack([image for image, *_ in found])
         for estimator, samples, regions in (
             ("taylor", images, "grid:9"),
             ("gradient", images[0], "grid:36"),

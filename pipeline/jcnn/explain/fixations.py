@@ -29,7 +29,8 @@ BLUR = 20 / 625  # Of the diagonal: the published 20 pixels, on a photo of Image
 UNIT_BY_UNIT = {
     *("relu", "relu6", "leaky_relu", "prelu", "elu", "gelu", "silu", "mish", "softplus"),
     *("hardswish", "hardtanh", "sigmoid", "tanh", "softmax", "log_softmax", "batch_norm"),
-    *("dropout", "dropout2d", "add", "sub", "mul", "div", "float", "to", "contiguous", "clone"),
+    *("add", "sub", "mul", "div", "pow", "dropout", "dropout2d"),
+    *("float", "to", "contiguous", "clone"),
 }
 MOVES = {"view", "reshape", "flatten", "squeeze", "unsqueeze", "permute", "getitem", "pad", "cat"}
 WINDOW_POOLS = {"max_pool2d", "avg_pool2d"}
