@@ -1,0 +1,53 @@
+"""From `jcnn init` without annotations to masks in a second clone, with real DVC."""
+
+import re
+import subprocess
+
+import pandas as pd
+import yaml
+
+from jcnn import files
+from tests import folders
+from tests.projects import Project
+
+
+def converted(lock):
+    return yaml.safe_load(lock)["stages"]["convert"]["outs"]
+
+
+def test_drawn_masks_reach_the_pipeline_an_experiment_and_a_second_clone(tmp_path, bare, browser):
+    images = folders.Project(tmp_path).add_classes(cat=6, dog=6).images
+    project, before = Project(tmp_path, bare), files.hash_folder(images)
+    project.run("jcnn", "init", "project", "--images", images)
+    project.folder = tmp_path / "project"
+
+    command = ["jcnn", "annotate", "--no-browser"]
+    options = {"cwd": project.folder / "stages", "env": bare, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, **options, text=True) as server, browser.new_page() as tab:
+        try:
+            tab.goto(re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0])
+            tab.click("body[aria-busy=false] #sheet")
+            name = tab.text_content("#name")
+            tab.keyboard.press("Enter")
+            tab.wait_for_selector("#saved img")
+        finally:
+            server.terminate()
+        assert "DVC has versioned" in server.stdout.read()
+    assert server.returncode == 0
+    assert files.hash_folder(images) == before
+
+    project.run("dvc", "exp", "run", "--temp", "convert")
+    experiment = project.run("dvc", "exp", "list", "--sha-only").split()[-1]
+    lock = project.run("git", "show", f"{experiment}:dvc.lock")
+
+    project.run("dvc", "remote", "add", "--default", "team", tmp_path / "remote")
+    project.run("dvc", "push", "data/drawn")
+    project.run("git", "add", "data", "splits.csv", ".dvc/config")
+    project.run("git", "commit", "--message", "Share the masks")
+    project.run("git", "clone", ".", tmp_path / "second")
+    second = Project(tmp_path / "second", bare)
+    second.run("dvc", "pull", "data/drawn.dvc")
+    second.run("dvc", "repro", "convert")
+    manifest = pd.read_parquet(second.folder / "build/dataset/manifest.parquet")
+    assert manifest.query("annotation == 'pixels' and split == 'train'")["image"].tolist() == [name]
+    assert converted((second.folder / "dvc.lock").read_text()) == converted(lock)
