@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from jcnn import files
 from jcnn.annotations.shapes import UNNAMED
@@ -11,7 +10,7 @@ from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     """One label's evidence in one training image.
 
@@ -32,17 +31,14 @@ class Task:
     plane: str
     size: tuple[int, int]
     marked: bool
-    doubt: float | None
 
 
-def rank(dataset: Dataset, doubts: dict[str, float], seed: int) -> list[Task]:
-    """Return a task for each label of each training image, those most worth a mask first.
+def rank(dataset: Dataset, seed: int) -> list[Task]:
+    """Return a task for each label of each training image, in the order to draw them.
 
     Classes take turns, beginning with the one that has the fewest masks. Within a class, every
-    patient or volume comes once before any comes again.
-
-    Args:
-        doubts: By the image's key; higher goes first. Chance orders the images that have none.
+    patient or volume comes once before any comes again. Chance does the rest: in
+    benchmarks/ordering.py, asking first where the model or the estimate is unsure does no better.
     """
     train = selection.split_rows(dataset, "train")
     places, columns = np.nonzero(dataset.targets[train])
@@ -51,11 +47,10 @@ def rank(dataset: Dataset, doubts: dict[str, float], seed: int) -> list[Task]:
     table["row"] = rows
     table["label"] = np.array(dataset.classes)[columns]
     table["marked"] = _marked(dataset)[rows, columns]
-    table["doubt"] = table["key"].map(doubts).astype(float)
     table["lot"] = [files.hash_value([seed, *pair]) for pair in table[["key", "label"]].to_numpy()]
     table["masks"] = table.groupby("label")["marked"].transform("sum")
 
-    table = table.sort_values(["marked", "doubt", "lot"], ascending=False)
+    table = table.sort_values(["marked", "lot"], ascending=False)
     table["visit"] = table.groupby(["label", "unit"]).cumcount()
     table = table.sort_values("visit", kind="stable")
     table["turn"] = table.groupby(["label", "marked"]).cumcount()
@@ -70,7 +65,6 @@ def rank(dataset: Dataset, doubts: dict[str, float], seed: int) -> list[Task]:
             plane=row.label if dataset.multilabel else UNNAMED,
             size=(row.height, row.width),
             marked=row.marked,
-            doubt=None if pd.isna(row.doubt) else row.doubt,
         )
         for row in table.sort_values(["turn", "masks", "label"]).itertuples()
     ]

@@ -38,7 +38,7 @@ class Session:
         self._skipped = files.read_json(self._skips_file) if self._skips_file.exists() else []
         self._learns_clear = settings.data.no_evidence == "auto" and not dataset.multilabel
 
-        ranked = rank(dataset, {}, settings.seed)
+        ranked = rank(dataset, settings.seed)
         self.saved = self._find_saved(ranked, problems)
         self._blank = {task for task in self.saved if not task.marked}
         own = {task for task in ranked if task.marked and task not in self.saved}
