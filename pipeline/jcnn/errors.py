@@ -5,6 +5,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+FULL_DISK = ("No space left on device", "Disk quota exceeded", "File too large", "disk is full")
+NO_MEMORY = ("out of memory", "allocate memory", "bad_alloc")
+LESS_MEMORY = "Lower train.batch_size or data.size, or use a machine with more memory."
+
 
 class JcnnError(Exception):
     """A fault that commands and stages show as a message, without a traceback."""
@@ -29,5 +33,21 @@ def exit_on_error() -> Iterator[None]:
     """End the program with a message when the block meets a fault that is not a bug."""
     try:
         yield
-    except (JcnnError, OSError) as error:
-        sys.exit(f"error: {error}")
+    except Exception as error:
+        if shortage := _shortage(error):
+            sys.exit(f"error: {shortage}")
+        if isinstance(error, JcnnError | OSError):
+            sys.exit(f"error: {error}")
+        raise
+
+
+def _shortage(error: Exception) -> str | None:
+    """Explain a lack of disk or memory. Libraries report both under types of their own."""
+    text = str(error).partition("\n")[0]
+    if any(sign in text for sign in FULL_DISK):
+        return f"The disk is full ({text}). Free some space, and run the command again."
+    if isinstance(error, JcnnError):
+        return None
+    if isinstance(error, MemoryError) or any(sign in text for sign in NO_MEMORY):
+        return f"Out of memory ({text or 'Python got no more'}). {LESS_MEMORY}"
+    return None

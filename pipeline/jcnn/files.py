@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,16 @@ def write_json(target: Path, value: Any) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
+
+
+def states(paths: Iterable[str | Path]) -> dict[str, tuple[int, int, int]]:
+    """Return the size and times of each file that exists. Any write changes them."""
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            status = os.stat(path)  # noqa: PTH116 - pathlib doubles the time on a large folder.
+            found[str(path)] = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return found
 
 
 def hash_file(path: Path) -> str:

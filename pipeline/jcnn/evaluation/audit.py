@@ -4,7 +4,7 @@ The interventions are those of ImageNet-9 (Xiao et al. 2020): mixed-same, mixed-
 only-background.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,6 +26,7 @@ Answer = Callable[[Tensor], Tensor]
 """From images (batch, 3, H, W) in [0, 1] to the classes answered, as booleans (batch, classes)."""
 
 DRAWS = 2  # Backgrounds of each kind for each image.
+SAME_THEN_OTHER = [True] * DRAWS + [False] * DRAWS
 MOST_FLIPS = 8
 
 
@@ -54,6 +55,13 @@ class Material:
     clear: np.ndarray
     margin: float = 0.0
     quality: Quality | None = None
+
+    def movable(self) -> np.ndarray:
+        """Return the subjects that can be swapped: none, unless two classes have masks."""
+        kinds = strata(self.targets)
+        subjects = self.subjects[np.isin(kinds[self.subjects], kinds[self.donors])]
+        possible = len(np.unique(kinds[subjects])) > 1 and not self.clear[self.donors].all()
+        return subjects if possible else subjects[:0]
 
 
 @dataclass(frozen=True)
@@ -101,26 +109,19 @@ class Audit:
 @torch.no_grad()
 def run_audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
     """Audit each model on the very same pasted images."""
-    kinds, donors = strata(material.targets), material.donors
-    subjects = material.subjects[np.isin(kinds[material.subjects], kinds[donors])]
-    if len(np.unique(kinds[subjects])) < 2 or material.clear[donors].all():
+    kinds, subjects = strata(material.targets), material.movable()
+    if not len(subjects):
         reason = "a swap needs masks on held-out images of at least two classes"
         return [Audit(uses_shortcut=None, reason=reason) for _ in answers]
 
     rng = np.random.default_rng(0)
-    pools = {kind: donors[kinds[donors] == kind] for kind in np.unique(kinds[donors])}
     scores: list[list[Tensor]] = [[] for _ in answers]
     flips: list[list[Flip]] = [[] for _ in answers]
     kept_shares = []
-    batches = chunks(rng.permutation(subjects), material.size)
-    for rows in track(batches, "Swapping backgrounds", len(batches)):
-        scenes = material.load(rows)
-        kept = _kept(material, rows, scenes, rng)
+    subjects = rng.permutation(subjects)
+    for rows, scenes, kept, pasted in swaps(material, subjects, SAME_THEN_OTHER, rng):
         kept_shares.append(kept.float().mean((1, 2, 3)).cpu())
-        views = [swap.erase(scenes)]
-        for same in [True] * DRAWS + [False] * DRAWS:
-            lenders = np.array([_lender(pools, kinds[row], row, same, rng) for row in rows])
-            views.append(swap.paste(scenes.images, kept, swap.erase(material.load(lenders))))
+        views = [swap.erase(scenes), *pasted]
         targets = torch.from_numpy(material.targets[rows])
         for answer, model_scores, model_flips in zip(answers, scores, flips, strict=True):
             said = torch.stack([answer(view).cpu() for view in views], 1)
@@ -131,11 +132,33 @@ def run_audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
                 pictures = views[1][at].cpu().clone(), views[-1][at].cpu().clone()
                 model_flips.append(Flip(int(rows[at]), *pictures, said[at, -1].numpy()))
 
-    groups, kept_share = kinds[np.concatenate(batches)], float(torch.cat(kept_shares).mean())
+    groups, kept_share = kinds[subjects], float(torch.cat(kept_shares).mean())
     return [
         _summarise(torch.cat(parts).numpy(), groups, kept_share, material, found)
         for parts, found in zip(scores, flips, strict=True)
     ]
+
+
+def swaps(
+    material: Material, subjects: np.ndarray, same_class: Sequence[bool], rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, Scenes, Tensor, list[Tensor]]]:
+    """Paste the subjects' evidence on a background of their own class, or of another.
+
+    Yields:
+        For each batch: its rows, their scenes, the region kept, and the pasted images for each
+        item of `same_class`.
+    """
+    kinds, donors = strata(material.targets), material.donors
+    pools = {kind: donors[kinds[donors] == kind] for kind in np.unique(kinds[donors])}
+    batches = chunks(subjects, material.size)
+    for rows in track(batches, "Swapping backgrounds", len(batches)):
+        scenes = material.load(rows)
+        kept = _kept(material, rows, scenes, rng)
+        pasted = []
+        for same in same_class:
+            lenders = np.array([_lender(pools, kinds[row], row, same, rng) for row in rows])
+            pasted.append(swap.paste(scenes.images, kept, swap.erase(material.load(lenders))))
+        yield rows, scenes, kept, pasted
 
 
 def _kept(material: Material, rows: np.ndarray, scenes: Scenes, rng: np.random.Generator) -> Tensor:

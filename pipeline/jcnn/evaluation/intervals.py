@@ -44,6 +44,12 @@ def differences_by_group(differences: np.ndarray, groups: np.ndarray) -> dict[in
     }
 
 
+def lowest_difference(differences: np.ndarray) -> float:
+    """Return the one-sided 95% lower bound of the mean of paired differences in [−1, 1]."""
+    groups, z = np.zeros(len(differences)), NormalDist().inv_cdf(0.95)
+    return _adjusted_wald(differences, groups, (-1.0, 1.0), imagined=1, z=z).low
+
+
 def _adjusted_wald(
     scores: np.ndarray, groups: np.ndarray, ends: tuple[float, float], imagined: int, z: float = Z
 ) -> Estimate:

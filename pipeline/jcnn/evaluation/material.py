@@ -8,10 +8,13 @@ from torch import Tensor, nn
 
 from jcnn.data import selection
 from jcnn.data.batches import Source
+from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Quality, margin_range
+from jcnn.data.images import fit
 from jcnn.data.swap import Scenes
+from jcnn.device import Device, to_pixels, to_unit_range
 from jcnn.errors import DataError
-from jcnn.evaluation.audit import Audit, Material, run_audit
+from jcnn.evaluation.audit import Answer, Audit, Material, run_audit
 from jcnn.models.classifier import Classifier
 
 UNMEASURED = Quality(masks=0, iou=0, found=0)
@@ -51,6 +54,21 @@ def held_out_material(source: Source) -> Material:
         margin=float(np.mean(margin_range(dataset.evidence_span))),
         quality=(evidence.summary.quality or UNMEASURED) if estimated else None,
     )
+
+
+def answering(model: Classifier, dataset: Dataset, device: Device) -> Answer:
+    """Adapt a model to a data set's canvas and classes. A class that it lacks is never answered."""
+    spec = model.spec
+    device.place(model.eval())
+    same = torch.tensor([[own == name for name in dataset.classes] for own in spec.classes])
+
+    def answer(images: Tensor) -> Tensor:
+        if spec.size != images.shape[2:]:
+            refitted = np.stack([fit(pixels, spec.size) for pixels in to_pixels(images)])
+            images = to_unit_range(device.upload(refitted))
+        return (model.answer(images, device).cpu()[:, :, None] & same).any(1)
+
+    return answer
 
 
 def audit(

@@ -3,20 +3,15 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
-import torch
-from torch import Tensor
-
 from jcnn import config, layout
 from jcnn.config import Settings
 from jcnn.data.batches import Source
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
-from jcnn.data.images import fit
-from jcnn.device import choose_device, to_pixels, to_unit_range
+from jcnn.device import choose_device
 from jcnn.errors import DataError, JcnnError
 from jcnn.evaluation.audit import Audit, run_audit
-from jcnn.evaluation.material import held_out_material
+from jcnn.evaluation.material import answering, held_out_material
 from jcnn.models.classifier import Classifier, load_model
 from jcnn.operations import store
 from jcnn.operations.project import find_project
@@ -31,13 +26,18 @@ def open_model(where: str | None) -> Classifier:
     outside = config.load()
     home = Path.cwd() if store.server_of(outside) else find_project()
     settings = outside if store.server_of(outside) else config.load(home / layout.PARAMS)
-    with store.connect(settings, home), tempfile.TemporaryDirectory() as folder:
-        import mlflow
+    with store.connect(settings, home):
+        return download_model(where)
 
-        mlflow.artifacts.download_artifacts(where, dst_path=folder)
-        specs = Path(folder).rglob(layout.MODEL_SPEC)
-        if (spec := next(specs, None)) is None:
-            raise DataError(f"{where} holds no jcnn model. Name one that jcnn published.")
+
+def download_model(uri: str) -> Classifier:
+    """Load a model from the store that is connected."""
+    import mlflow
+
+    with tempfile.TemporaryDirectory() as folder:
+        mlflow.artifacts.download_artifacts(uri, dst_path=folder)
+        if (spec := next(Path(folder).rglob(layout.MODEL_SPEC), None)) is None:
+            raise DataError(f"{uri} holds no jcnn model. Name one that jcnn published.")
         return load_model(spec.parent)
 
 
@@ -69,14 +69,6 @@ def _audit(model: Classifier, settings: Settings, dataset: Dataset, evidence: Ev
             f"The data has classes that the model lacks: {', '.join(unknown)}. "
             f"The model knows {', '.join(spec.classes)}."
         )
-    columns = [spec.classes.index(name) for name in dataset.classes]
     device = choose_device(settings.train.device)
-    device.place(model)
-
-    def answer(images: Tensor) -> Tensor:
-        if spec.size != dataset.size:
-            refitted = np.stack([fit(pixels, spec.size) for pixels in to_pixels(images)])
-            images = to_unit_range(device.upload(refitted))
-        return model.answer(images, device)[:, torch.tensor(columns)]
-
-    return run_audit([answer], held_out_material(Source(dataset, evidence, device)))[0]
+    material = held_out_material(Source(dataset, evidence, device))
+    return run_audit([answering(model, dataset, device)], material)[0]

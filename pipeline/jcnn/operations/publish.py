@@ -2,54 +2,98 @@
 
 import os
 import subprocess
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from importlib import metadata
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jcnn import files, layout
+from jcnn import config, files, layout
 from jcnn.config import Settings
 from jcnn.errors import JcnnError
-from jcnn.operations import store
+from jcnn.operations import history, store
+from jcnn.operations.ledger import Ledger
+from jcnn.operations.receipts import Receipt
+from jcnn.operations.registry import KEY_TAG, Registry, Version
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Metric
 
-KEY_TAG = "jcnn.run_key"
+COMMIT_TAG = "mlflow.source.git.commit"
 LONGEST_VALUE = 6000  # MLflow's limit. The run's params.yaml has every value whole.
 MODELS = {"guided": layout.GUIDED, "baseline": layout.PLAIN}
-SERVING_NEEDS = "numpy pandas pillow pydantic pyyaml rich safetensors timm torch torchvision"
+RUN_FILES = (layout.PARAMS, layout.METRICS, layout.REPORT, layout.STAMP, *MODELS.values())
+SERVING_NEEDS = "numpy pandas pillow pydantic pyyaml safetensors tifffile timm torch torchvision"
+MEDICAL_NEEDS = "h5py nibabel pydicom pynrrd"
 
 
 def publish(settings: Settings, home: Path) -> tuple[str, bool]:
     """Log the run in the working directory. Return its name, and whether it was new."""
-    params = params_of(settings)
-    metrics = files.read_json(layout.METRICS)
-    outcome = [metrics, *(files.hash_folder(folder) for folder in MODELS.values())]
-    key = files.hash_value([params, outcome])
+    key, receipt = run_key(settings, Path()), Receipt("publish", settings, home)
+    if name := receipt.result(key):
+        return name, False
+    experiment = os.environ.get("DVC_EXP_NAME")
+    with open_registry(settings, home) as registry:
+        if not experiment:
+            rebuild(registry, home)
+        known = registry.find(key)
+        head = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], capture_output=True)
+        version = known or _log(registry, Path(), key, head.stdout.decode().strip(), experiment)
+        receipt.save(key, version.run.info.run_id, version.run.info.run_name)
+    return version.run.info.run_name, known is None
 
+
+def run_key(settings: Settings, folder: Path) -> str:
+    """Hash the settings and the outcome of the run in a folder."""
+    models = (files.hash_folder(folder / model) for model in MODELS.values())
+    outcome = [files.read_json(folder / layout.METRICS), *models]
+    return files.hash_value([params_of(settings), outcome])
+
+
+@contextmanager
+def open_registry(settings: Settings, home: Path) -> Iterator[Registry]:
+    """Connect to the store, as the project's only writer of model versions."""
     with store.connect(settings, home) as client, store.lock(home, "publish"):
-        experiment = experiment_id(client, settings, home)
-        for run in client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{key}'"):
-            if run.info.status == "FINISHED":
-                return run.info.run_name, False
-            client.delete_run(run.info.run_id)  # A publish that was cut short.
+        yield Registry(client, experiment_id(client, settings, home), settings.tracking.model)
 
-        import mlflow
 
-        name = os.environ.get("DVC_EXP_NAME") or f"{settings.method}-{key[:6]}"
-        tags = {KEY_TAG: key, **_origin(), **_verdicts(metrics)}
-        with mlflow.start_run(experiment_id=experiment, run_name=name, tags=tags) as run:
-            mlflow.log_params(params)
-            client.log_batch(run.info.run_id, metrics=metrics_of(metrics, MODELS))
-            for path in (layout.REPORT, layout.METRICS):
-                mlflow.log_artifact(str(path))
-            mlflow.log_text(store.without_password(layout.PARAMS.read_text("utf-8")), "params.yaml")
-            _log_model(settings.tracking.model)
-    return name, True
+def rebuild(registry: Registry, home: Path) -> None:
+    """If the store has lost its champion, log the recorded runs again from git and DVC."""
+    ledger = Ledger.load(home)
+    if not ledger.champions or registry.champion():
+        return
+    for key, tags in ledger.runs.items():
+        with tempfile.TemporaryDirectory() as folder:
+            version = registry.find(key)
+            if not version and (commit := history.fetch(home, key, RUN_FILES, Path(folder))):
+                version = _log(registry, Path(folder), key, commit, None)
+        if version:
+            registry.tag(version, tags)
+            if key == ledger.champions[-1]:
+                registry.crown(version)
+
+
+def _log(registry: Registry, folder: Path, key: str, commit: str, name: str | None) -> Version:
+    import mlflow
+
+    registry.discard(key)
+    settings = config.load(folder / layout.PARAMS)
+    metrics = files.read_json(folder / layout.METRICS)
+    models = {role: folder / path for role, path in MODELS.items()}
+    name = name or f"{settings.method}-{key[:6]}"
+    tags = {KEY_TAG: key, COMMIT_TAG: commit, **_origin(folder), **_verdicts(metrics)}
+    with mlflow.start_run(experiment_id=registry.experiment, run_name=name, tags=tags) as run:
+        mlflow.log_params(params_of(settings))
+        registry.client.log_batch(run.info.run_id, metrics=metrics_of(metrics, models))
+        for path in (layout.REPORT, layout.METRICS):
+            mlflow.log_artifact(str(folder / path))
+        params = (folder / layout.PARAMS).read_text("utf-8")
+        mlflow.log_text(store.without_password(params), "params.yaml")
+        number = _log_model(models["guided"], registry.name)
+    return Version(number, registry.client.get_run(run.info.run_id))
 
 
 def params_of(settings: Settings) -> dict[str, str]:
@@ -82,13 +126,11 @@ def experiment_id(client: "MlflowClient", settings: Settings, home: Path) -> str
     return client.create_experiment(name, None if served else (home / store.ARTIFACTS).as_uri())
 
 
-def _origin() -> dict[str, str]:
-    head = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, text=True)
-    stamp = files.read_json(layout.STAMP)
+def _origin(folder: Path) -> dict[str, str]:
+    stamp = files.read_json(folder / layout.STAMP)
     return {
-        "mlflow.source.git.commit": head.stdout.strip() if head.returncode == 0 else "",
         "mlflow.source.name": "dvc repro",
-        "data_hash": files.read_json(layout.GUIDED / layout.MODEL_SPEC)["data_hash"],
+        "data_hash": files.read_json(folder / layout.GUIDED / layout.MODEL_SPEC)["data_hash"],
         "jcnn.version": stamp["version"],
         "jcnn.source_hash": stamp["source"],
     }
@@ -111,20 +153,27 @@ def _points(
             yield from ((f"curves/{role}.{name}", value, step) for name, value in check.items())
 
 
-def _log_model(name: str) -> None:
-    """Log the guided model with jcnn's own source, so that it loads wherever torch does."""
+def _log_model(folder: Path, name: str) -> str:
+    """Register a model with jcnn's own source, so that it loads wherever torch does."""
+    from importlib import metadata
+
     import mlflow
-    from mlflow.types import ColSpec, Schema
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
     package = Path(__file__).parents[1]
-    versions = {need: metadata.version(need).partition("+")[0] for need in SERVING_NEEDS.split()}
+    installed = {found.name.lower() for found in metadata.distributions()}
+    needs = [*SERVING_NEEDS.split(), *sorted(installed.intersection(MEDICAL_NEEDS.split()))]
     warnings.filterwarnings("ignore", ".*An input example was not provided")
-    mlflow.pyfunc.log_model(
+    logged = mlflow.pyfunc.log_model(
         name="model",
         python_model=str(package / "operations" / "pyfunc.py"),
-        artifacts={"model": str(layout.GUIDED)},
+        artifacts={"model": str(folder)},
         code_paths=[str(package)],
-        signature=mlflow.models.ModelSignature(Schema([ColSpec("binary", "image")])),
-        pip_requirements=[f"{need}=={version}" for need, version in versions.items()],
+        signature=mlflow.models.ModelSignature(
+            Schema([ColSpec("binary", "image")]),
+            params=ParamSchema([ParamSpec("heatmap", "boolean", False)]),
+        ),
+        pip_requirements=[f"{need}=={metadata.version(need).partition('+')[0]}" for need in needs],
         registered_model_name=name,
     )
+    return str(logged.registered_model_version)

@@ -1,10 +1,9 @@
 """The model as MLflow loads it: image files' bytes in, the columns of `jcnn predict` out."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from mlflow import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 
@@ -16,13 +15,14 @@ class ImageClassifier(PythonModel):
         self.model = load_model(context.artifacts["model"])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        from jcnn.evaluation.predict import predict
+        from jcnn.errors import DataError
+        from jcnn.operations.serving import answer
 
-        with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, f"{number}.png") for number in range(len(model_input))]
-            for path, content in zip(paths, model_input["image"], strict=True):
-                path.write_bytes(content)  # Files are read by their content, not their suffix.
-            return predict(self.model, paths).drop(columns="image")
+        heatmap = bool((params or {}).get("heatmap"))
+        try:
+            return answer(self.model, list(model_input["image"]), heatmap=heatmap)
+        except DataError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
 set_model(ImageClassifier())

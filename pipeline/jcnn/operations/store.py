@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
+DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
 MLFLOW_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
@@ -66,12 +67,18 @@ def lock(home: Path, name: str) -> FileLock:
 def connect(settings: Settings, home: Path) -> Iterator["MlflowClient"]:
     uri = tracking_uri(settings, home)
     import mlflow
+    import sqlalchemy
 
+    given = os.environ.get("MLFLOW_TRACKING_URI")
     mlflow.set_tracking_uri(uri)
+    if not given:  # MLflow exports it, and `server_of` would take that for the user's choice.
+        del os.environ["MLFLOW_TRACKING_URI"]
     try:
+        if uri.startswith(DATABASE_SERVERS):  # MLflow would retry one that is down for minutes.
+            sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
         yield mlflow.MlflowClient()
-    except mlflow.MlflowException as error:
-        cause = without_password(error.message)
+    except (mlflow.MlflowException, sqlalchemy.exc.SQLAlchemyError) as error:
+        cause = without_password(str(error))
         raise JcnnError(
             f"MLflow at {without_password(uri)} failed: {cause}\n"
             "The project's files are unharmed. Check tracking.server and MLFLOW_TRACKING_URI, "

@@ -1,0 +1,5 @@
+"""`python -m jcnn`, which needs nothing on PATH."""
+
+from jcnn.cli.main import run
+
+run()

@@ -1,0 +1,133 @@
+"""Record a run in git and DVC, and get a recorded run's files back."""
+
+import filecmp
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jcnn import files, layout
+from jcnn.errors import JcnnError
+
+KEPT = Path("data/kept")
+RECORDED = (
+    *("params.yaml", "dvc.yaml", "dvc.lock", "jcnn.json", "stages"),
+    *("splits.csv", "metrics.json", "data/.gitignore", "data/*.dvc"),
+)
+# A scheduler's account often has no git identity, and never has the user's signing key.
+AS_JCNN = (
+    *("-c", "user.name=jcnn", "-c", "user.email=jcnn@localhost"),
+    *("-c", "commit.gpgSign=false", "-c", "tag.gpgSign=false"),
+)
+
+
+def tag_of(key: str) -> str:
+    return f"jcnn/{key[:12]}"
+
+
+def version_data(home: Path, sources: Iterable[str], *, copy: bool) -> None:
+    """Put the user's files in DVC's cache, without changing them.
+
+    Args:
+        copy: Also keep the files that no `.dvc` file points to, as copies under `KEPT`.
+    """
+    pointed = {pointer.with_suffix("") for pointer in home.glob("data/*.dvc")} - {home / KEPT}
+    tracked = [path for path in sorted({*pointed, home / layout.DRAWN}) if path.exists()]
+    inside = tuple(f"{path}/" for path in tracked)
+    others = [Path(name) for name in sources if not f"{name}/".startswith(inside)]
+    # Links to the cache make the copies cost their size once, not twice.
+    with open_dvc(home, {"cache": {"type": "reflink,hardlink,copy"}}) as repository:
+        if tracked:
+            repository.add([str(path) for path in tracked], relink=False)
+        if copy and others:
+            _mirror(others, home / KEPT)
+            repository.add(str(home / KEPT))
+        else:  # Or the run would be recorded with an earlier run's data.
+            (home / KEPT).with_suffix(".dvc").unlink(missing_ok=True)
+
+
+def record(home: Path, key: str, name: str) -> str:
+    """Commit and tag the files that define the run in the workspace. Return the commit."""
+    commit(home, RECORDED, f"Record run {name}")
+    if not _git(home, "tag", "--list", tag_of(key)):
+        _git(home, "tag", "--annotate", "--message", f"Run {name}", tag_of(key))
+    return _git(home, "rev-parse", f"{tag_of(key)}^{{commit}}")
+
+
+def commit(home: Path, patterns: Sequence[str], message: str) -> None:
+    """Commit these paths alone, and leave whatever else the user has changed or staged."""
+    listing = "ls-files", "-z", "--cached", "--others", "--exclude-standard"
+    if names := _git(home, *listing, "--", *patterns).split("\0")[:-1]:
+        _git(home, "add", "--all", "--force", "--", *names)
+        if _git(home, "status", "--porcelain", "--", *names):
+            _git(home, "commit", "--message", message, "--", *names)
+
+
+def fetch(home: Path, key: str, paths: Iterable[Path], folder: Path) -> str | None:
+    """Copy a recorded run's files to a folder. Return its commit, or None if they are gone."""
+    from dvc.api import DVCFileSystem
+    from dvc.exceptions import DvcException
+
+    if not _git(home, "tag", "--list", tag_of(key)):
+        return None
+    revision = _git(home, "rev-parse", f"{tag_of(key)}^{{commit}}")
+    try:
+        recorded = DVCFileSystem(str(home), rev=revision)
+        for path in paths:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            recorded.get(path.as_posix(), str(folder / path), recursive=True)
+    except (DvcException, FileNotFoundError):
+        return None
+    return revision
+
+
+def forget(home: Path, keys: Iterable[str]) -> None:
+    """Remove these runs' tags, so that `collect_garbage` no longer spares their files."""
+    known = _git(home, "tag", "--list", "jcnn/*").split()
+    if tags := [tag_of(key) for key in keys if tag_of(key) in known]:
+        _git(home, "tag", "--delete", *tags)
+
+
+def collect_garbage(home: Path) -> None:
+    """Delete from DVC's cache what no workspace file, branch, tag or experiment refers to."""
+    with open_dvc(home) as repository:
+        if not Path(repository.cache.local.path).resolve().is_relative_to(home):
+            raise JcnnError(
+                "DVC's cache lies outside the project, so others may share it. "
+                "Free it with `dvc gc --projects`."
+            )
+        repository.gc(workspace=True, all_branches=True, all_tags=True, all_experiments=True)
+
+
+def _mirror(sources: list[Path], folder: Path) -> None:
+    """Make the folder hold these files, each under its absolute path, and no others."""
+    wanted = {folder / path.relative_to(path.anchor): path for path in sources}
+    for stale in [path for path in folder.rglob("*") if path.is_file() and path not in wanted]:
+        stale.unlink()
+    for target, source in wanted.items():
+        if not (target.is_file() and filecmp.cmp(source, target, shallow=False)):
+            with files.atomic(target) as draft:  # Never into the old file: the cache links to it.
+                shutil.copyfile(source, draft)
+
+
+@contextmanager
+def open_dvc(home: Path, config: dict[str, Any] | None = None) -> Iterator[Any]:
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
+
+    try:
+        with Repo(str(home), config=config) as repository:
+            repository.scm_context.quiet = True  # Its advice is to commit, which `record` does.
+            yield repository
+    except DvcException as error:
+        cause = f": {error.__cause__}" if error.__cause__ else ""
+        raise JcnnError(f"DVC stopped: {error}{cause}") from None
+
+
+def _git(home: Path, *arguments: str) -> str:
+    done = subprocess.run(["git", *AS_JCNN, *arguments], cwd=home, capture_output=True, text=True)
+    if done.returncode:
+        raise JcnnError(f"`git {arguments[0]}` failed in {home}: {done.stderr.strip()}")
+    return done.stdout.strip()

@@ -1,0 +1,38 @@
+"""promotions.json: the decisions and the champions, kept in git so that a store can be rebuilt."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from jcnn import files
+from jcnn.errors import DataError
+
+LEDGER = Path("promotions.json")
+
+
+class Ledger(BaseModel):
+    """Runs are known by their keys.
+
+    Attributes:
+        server: Where the champion is served from, or None for the project's own store.
+        champions: The last is in service, and a rollback returns to the one before it.
+        runs: The MLflow tags that hold each run's decision, oldest run first.
+        unreadable: The annotation files that could not be read when the last run was recorded.
+    """
+
+    server: str | None = None
+    champions: list[str] = []
+    runs: dict[str, dict[str, str]] = {}
+    unreadable: list[str] = []
+
+    @classmethod
+    def load(cls, home: Path) -> Self:
+        path = home / LEDGER
+        try:
+            return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
+        except ValidationError:
+            raise DataError(f"{path} is damaged. Restore it from git.") from None
+
+    def save(self, home: Path) -> None:
+        files.write_json(home / LEDGER, self.model_dump())
