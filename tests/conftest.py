@@ -1,11 +1,15 @@
 import os
 import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+from tests.projects import free_port
 
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None)
 settings.load_profile("seeded")
@@ -57,6 +61,28 @@ def twins(biased):
     settings = toy.settings(biased.folder)
     guided = train(settings, biased.dataset, biased.evidence)
     return SimpleNamespace(guided=guided, plain=train(settings, biased.dataset))
+
+
+@pytest.fixture
+def postgres():
+    """The address of an empty database, on a PostgreSQL server of its own."""
+    debian = map(str, Path("/usr/lib/postgresql").glob("*/bin"))
+    initdb = shutil.which("initdb", path=os.pathsep.join([*debian, os.environ["PATH"]]))
+    if initdb is None:
+        pytest.skip("PostgreSQL is not installed")
+    user, port = "nobody" if os.geteuid() == 0 else None, free_port()  # It refuses to run as root.
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [Path(initdb).with_name(program), "--pgdata", folder, *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=team", "--auth=trust", "--no-sync", "--encoding=UTF8")
+        run("pg_ctl", "start", "--options", f"-h 127.0.0.1 -p {port} -k {folder} -F")
+        yield f"postgresql+psycopg2://team@127.0.0.1:{port}/postgres"
+        run("pg_ctl", "stop", "--mode=immediate")
 
 
 @pytest.fixture(scope="session")

@@ -38,7 +38,7 @@ def version_data(home: Path, sources: Iterable[str], *, copy: bool) -> None:
     inside = tuple(f"{path}/" for path in tracked)
     others = [Path(name) for name in sources if not f"{name}/".startswith(inside)]
     # Links to the cache make the copies cost their size once, not twice.
-    with open_dvc(home, {"cache": {"type": "reflink,hardlink,copy"}}) as repository:
+    with open_dvc(home, {"cache": {"type": ["hardlink", "copy"]}}) as repository:
         if tracked:
             repository.add([str(path) for path in tracked], relink=False)
         if copy and others:

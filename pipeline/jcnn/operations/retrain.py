@@ -17,8 +17,9 @@ from jcnn.operations.receipts import Receipt
 
 PROJECT_FILES: tuple[str | Path, ...] = (
     *(layout.PARAMS, layout.METRICS, layout.REPORT, LEDGER),
-    *("dvc.yaml", "dvc.lock", "splits.csv", "stages", "build"),
+    *("dvc.yaml", "splits.csv", "stages", "build"),
 )
+LOCK = Path("dvc.lock")
 ATTEMPTS = 5
 KILLED = ("exited with -9", "exited with 137")
 
@@ -51,8 +52,9 @@ def retrain(home: Path, *, copy_data: bool = True) -> str:
             service.registry.tag(version, {publish.COMMIT_TAG: commit})
             service.ledger.unreadable = unreadable
             said = service.decide(version)
-            idle = service.nothing_new(version)
-            receipt.save([read, _states(settings)], version.run.info.run_id, idle)
+            run, idle = version.run.info, service.nothing_new(version)
+            receipt.save([read, _states(settings)], run.run_id, idle)
+            Receipt("publish", settings, home).save(key, run.run_id, run.run_name)
         return said
 
 
@@ -99,8 +101,11 @@ def _reproduce(home: Path, stage: str, *, downstream: bool = False) -> None:
         raise JcnnError(f"{error}.{hint} The champion stays.") from None
 
 
-def _states(settings: Settings) -> sources.States:
+def _states(settings: Settings) -> object:
     """Return the state of everything but the data that a run depends on or leaves behind."""
     backbones = settings.model.backbone, settings.model.mask_backbone
     places: list[str | Path] = [*PROJECT_FILES, *backbones, Path(jcnn.__file__).parent]
-    return files.states(path for place in places for _, path in walk(Path(place).expanduser()))
+    paths = {Path(path) for place in places for _, path in walk(Path(place).expanduser())}
+    # Every `dvc repro` writes these three, but the lock's content speaks for the other two.
+    lock = LOCK.exists() and files.hash_file(LOCK)
+    return files.states(paths - {layout.STAMP, layout.INVENTORY}), lock

@@ -17,13 +17,14 @@ States = dict[str, tuple[int, int, int]]
 def states(data: DataSettings, home: Path) -> States:
     """Return the state of each file that the pipeline would read, by absolute path."""
     try:
-        taken = inventory.take_paths(data.images, data.annotations, data.labels, memory=None)
+        taken = inventory.take_paths(
+            data.images, data.annotations, data.labels, memory=None, drawn=home / layout.DRAWN
+        )
     except DataError:  # The demo has yet to draw them, or the pipeline will say what is wrong.
         return {}
-    sources = [taken.images, *taken.annotations, *([taken.labels] if taken.labels else [])]
+    sources = list(filter(None, [taken.images, *taken.annotations, taken.labels, taken.drawn]))
     folders = [source.folder.resolve() for source in sources]
     paths = [f"{f}/{name}" for f, s in zip(folders, sources, strict=True) for name in s.hashes]
-    paths += [path for _, path in inventory.walk(home / layout.DRAWN)]
     if taken.class_lists:
         paths += [str(path) for folder in folders if (path := class_lists.find(folder, folder))]
     return files.states(paths)

@@ -1,0 +1,127 @@
+import copy
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from jcnn.evaluation.comparison import compare
+from jcnn.evaluation.promotion import Comparison, decide
+from tests import toy
+
+MARGIN = 0.15
+
+
+def comparison(old, new, count=40, *, old_swapped=None, classes="ab", known=None, units=None):
+    """`old` and `new` are each class's accuracy. Both models miss the same images first."""
+
+    def scores(accuracies):
+        return np.concatenate([np.arange(count) < round(count * own) for own in accuracies])
+
+    return Comparison(
+        classes=list(classes),
+        champion_classes=list(known or classes),
+        targets=np.eye(len(classes), dtype=bool).repeat(count, 0),
+        units=np.arange(count * len(classes)) if units is None else units,
+        unchanged=np.array([scores(old), scores(new)], float)[..., None],
+        swapped=np.array([scores(old_swapped or old), scores(new)], float)[..., None],
+        kept=0.2,
+    )
+
+
+def verdict(found, shortfall=None, figures=None):
+    return decide(found, MARGIN, shortfall or {}, figures or {})
+
+
+def test_giving_up_a_shortcut_wins_though_plain_accuracy_falls():
+    assert verdict(comparison((1, 1), (0.8, 0.8), 15, old_swapped=(0, 0))).promote
+
+
+def test_a_drop_in_one_class_is_not_bought_with_a_gain_in_another():
+    decision = verdict(comparison((1, 0.5), (0.8, 1)))
+    assert not decision.promote
+    assert "a drops by 20.0 points" in decision.reason
+
+
+def test_an_equal_model_needs_enough_independent_images():
+    assert verdict(comparison((1, 1), (1, 1), 20)).promote
+    three_scans_a_class = np.arange(6).repeat(20)
+    for found in (
+        comparison((1, 1), (1, 1), 5),
+        comparison((1, 1), (1, 1), 60, units=three_scans_a_class),
+    ):
+        decision = verdict(found)
+        assert (decision.promote, "too little evidence" in decision.reason) == (False, True)
+
+
+@pytest.mark.parametrize(("nightly", "floor"), [((-0.01, -0.01), 0.97), ((-0.02, 0.02), 0.83)])
+def test_small_nightly_losses_do_not_add_up(nightly, floor):
+    champion, shortfall = np.array([1, 0.4]), {}
+    for _ in range(25):
+        challenger = champion + nightly
+        decision = verdict(comparison(tuple(champion), tuple(challenger), 500), shortfall)
+        if decision.promote:
+            champion, shortfall = challenger, decision.shortfall
+    assert floor < champion[0] < 1
+    assert "lost earlier" in decision.reason
+
+
+def test_a_new_class_wins_if_the_old_ones_hold_and_a_lost_one_never():
+    decision = verdict(comparison((1, 1, 0), (1, 1, 0.9), classes="abc", known="ab"))
+    assert (decision.promote, "it adds c" in decision.reason) == (True, True)
+    assert not verdict(comparison((1, 1, 0), (1, 0.7, 1), classes="abc", known="ab")).promote
+    assert "lacks classes" in verdict(comparison((1, 1), (1, 1), known="abc")).reason
+
+
+def test_masks_that_vanish_or_turn_on_a_cleared_champion_promote_nothing():
+    cleared = {"swapped_accuracy": 1.0, "uses_shortcut": 0.0}
+    inverted = comparison((1, 1), (1, 1), old_swapped=(0.3, 0.3))
+    assert "wrong region" in verdict(inverted, figures=cleared).reason
+    equal = comparison((1, 1), (1, 1))
+    full = Comparison(**vars(equal) | {"kept": 0.99})
+    none = Comparison(**vars(equal) | {"kept": None, "swapped": equal.swapped * np.nan})
+    assert [verdict(found, figures=cleared).promote for found in (full, none)] == [False, False]
+    assert verdict(none).promote
+
+
+def test_each_label_of_several_is_judged_present_and_absent():
+    targets = np.array([[True, True], [True, False]]).repeat(40, 0)
+    scores = np.ones((2, 80, 2))
+    equal = vars(comparison((1, 1), (1, 1))) | {"targets": targets}
+    assert verdict(Comparison(**equal | {"unchanged": scores, "swapped": scores})).promote
+    scores[1, 40:50, 1] = 0
+    decision = verdict(Comparison(**equal | {"unchanged": scores, "swapped": scores}))
+    assert "no b drops by 25.0" in decision.reason
+
+
+def share_promoted(old, new, count, trials=300):
+    """Simulate models that mostly agree on which images are hard."""
+    rng, wins = np.random.default_rng(0), 0
+    limits = norm.ppf([old, new]).repeat(count, 1)[..., None]
+    for _ in range(trials):
+        hardness = 0.7**0.5 * rng.normal(size=2 * count) + 0.3**0.5 * rng.normal(
+            size=(2, 2 * count)
+        )
+        views = 0.8**0.5 * hardness[..., None] + 0.2**0.5 * rng.normal(size=(2, 2 * count, 5))
+        right = (views < limits).astype(float)
+        scores = {"unchanged": right[..., :1], "swapped": right[..., 1:].mean(2, keepdims=True)}
+        wins += verdict(Comparison(**vars(comparison(old, new, count)) | scores)).promote
+    return wins / trials
+
+
+def test_with_thirty_images_a_class_equal_models_mostly_win_and_worse_ones_seldom():
+    assert share_promoted((0.95, 0.95), (0.95, 0.95), 30) > 0.7
+    assert share_promoted((0.95, 0.95), (0.9, 0.9), 30) < 0.2
+    assert share_promoted((0.95, 0.7), (0.95 - MARGIN, 0.95), 30) < 0.07
+
+
+def test_real_twins_are_told_apart_whatever_the_champions_input_size(biased, twins):
+    def judge(champion, challenger):
+        settings = toy.settings(biased.folder)
+        found = compare(champion, challenger, settings, biased.dataset, biased.evidence)
+        assert found.unchanged.mean() > 0.9
+        return verdict(found).promote
+
+    larger = copy.deepcopy(twins.plain)
+    larger.spec.size = (36, 36)
+    assert judge(larger, twins.guided)
+    assert not judge(twins.guided, twins.plain)
