@@ -5,7 +5,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-FULL_DISK = ("No space left on device", "Disk quota exceeded", "File too large", "disk is full")
+FULL_DISK = (
+    "disk I/O error",
+    "No space left on device",
+    "Disk quota exceeded",
+    "File too large",
+    "disk is full",
+)
 NO_MEMORY = ("out of memory", "allocate memory", "bad_alloc")
 LESS_MEMORY = "Lower train.batch_size or data.size, or use a machine with more memory."
 
@@ -45,7 +51,7 @@ def _shortage(error: Exception) -> str | None:
     """Explain a lack of disk or memory. Libraries report both under types of their own."""
     text = str(error).partition("\n")[0]
     if any(sign in text for sign in FULL_DISK):
-        return f"The disk is full ({text}). Free some space, and run the command again."
+        return f"The disk is full or failing ({text}). Free some space, and run the command again."
     if isinstance(error, JcnnError):
         return None
     if isinstance(error, MemoryError) or any(sign in text for sign in NO_MEMORY):

@@ -98,8 +98,7 @@ class Service:
         return f"Rolled back from {current}. The champion is {previous}."
 
     def save(self, message: str) -> None:
-        server = store.server_of(self.settings)
-        self.ledger.server = server and store.without_password(server)
+        self.ledger.server = store.shared_server(self.settings)
         self.ledger.save(self.home)
         history.commit(self.home, [LEDGER.name], message)
 

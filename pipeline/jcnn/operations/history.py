@@ -14,7 +14,7 @@ from jcnn.errors import JcnnError
 KEPT = Path("data/kept")
 RECORDED = (
     *("params.yaml", "dvc.yaml", "dvc.lock", "jcnn.json", "stages"),
-    *("splits.csv", "metrics.json", "data/.gitignore", "data/*.dvc"),
+    *("splits.csv", "metrics.json", "data/.gitignore", "*.dvc"),
 )
 # A scheduler's account often has no git identity, and never has the user's signing key.
 AS_JCNN = (
@@ -33,19 +33,26 @@ def version_data(home: Path, sources: Iterable[str], *, copy: bool) -> None:
     Args:
         copy: Also keep the files that no `.dvc` file points to, as copies under `KEPT`.
     """
-    pointed = {pointer.with_suffix("") for pointer in home.glob("data/*.dvc")} - {home / KEPT}
-    tracked = [path for path in sorted({*pointed, home / layout.DRAWN}) if path.exists()]
-    inside = tuple(f"{path}/" for path in tracked)
-    others = [Path(name) for name in sources if not f"{name}/".startswith(inside)]
+    paths = [Path(name) for name in sources]
+    places = {place for path in paths for place in (path, *path.parents)}
+    if home / KEPT in places:
+        raise JcnnError(f"params.yaml names files in {KEPT}, which is rewritten. Copy them out.")
     # Links to the cache make the copies cost their size once, not twice.
     with open_dvc(home, {"cache": {"type": ["hardlink", "copy"]}}) as repository:
-        if tracked:
-            repository.add([str(path) for path in tracked], relink=False)
+        stages = {Path(out.fs_path): out.stage for out in repository.index.outs if out.use_cache}
+        tracked = places & {*stages, home / layout.DRAWN}
+        inside = tuple(f"{path}/" for path in tracked)
+        others = [path for path in paths if not f"{path}/".startswith(inside)]
+        for path in tracked:
+            # What a stage or `dvc import` made is in the cache already.
+            if path not in stages or (stages[path].is_data_source and not stages[path].deps):
+                repository.add(str(path), relink=False)
         if copy and others:
             _mirror(others, home / KEPT)
             repository.add(str(home / KEPT))
         else:  # Or the run would be recorded with an earlier run's data.
             (home / KEPT).with_suffix(".dvc").unlink(missing_ok=True)
+            shutil.rmtree(home / KEPT, ignore_errors=True)
 
 
 def record(home: Path, key: str, name: str) -> str:

@@ -46,5 +46,5 @@ def _delete(service: Service, version: Version) -> None:
         client.delete_logged_model(output.model_id)
     for place in places:
         # The store of a copied project still names the files of the original.
-        if store.server_of(service.settings) or place.startswith(f"{service.home.as_uri()}/"):
+        if store.shared_server(service.settings) or place.startswith(f"{service.home.as_uri()}/"):
             get_artifact_repository(place).delete_artifacts()

@@ -29,21 +29,21 @@ class Receipt:
         return self.saved["result"] if state and state == self.saved["store"] else None
 
     def save(self, inputs: object, run_id: str, result: str) -> None:
-        server = store.server_of(self._settings)
         self.saved = {
             "inputs": files.hash_value(inputs),
             "run": run_id,
-            "server": server and store.without_password(server),
+            "server": store.shared_server(self._settings),
             "store": self._store_state(run_id),
             "result": result,
         }
         files.write_json(self._path, self.saved)
 
     def _store_state(self, run_id: str) -> str | None:
-        if (server := store.server_of(self._settings)) is None:
-            folders = (self._home / store.ARTIFACTS / "models").glob("*")
-            database = files.states(self._home.glob(f"{store.DATABASE}*"))
-            return files.hash_value([database, sorted(folder.name for folder in folders)])
+        server = store.server_of(self._settings) or store.SQLITE + store.DATABASE
+        if server.startswith(store.SQLITE):
+            database = self._home / server.removeprefix(store.SQLITE)
+            models = sorted(path.name for path in self._home.glob(f"{store.ARTIFACTS}/models/*"))
+            return files.hash_value([files.states([database, f"{database}-wal"]), models])
         if not server.startswith("http"):
             return None
         from http.client import HTTPException

@@ -23,7 +23,8 @@ def cron(home: Path, at: time) -> str:
 
 def systemd(home: Path, at: time) -> str:
     def quote(word: str) -> str:
-        return json.dumps(word, ensure_ascii=False).replace("%", "%%")
+        plain = re.fullmatch(r"[\w/.=:-]+", word)
+        return word if plain else json.dumps(word, ensure_ascii=False).replace("%", "%%")
 
     unit = "jcnn-" + re.sub(r"[^A-Za-z0-9]+", "-", home.name).strip("-")
     variables = "".join(f"Environment={quote(f'{k}={v}')}\n" for k, v in _variables().items())
@@ -90,7 +91,7 @@ jobs:
 def _command(home: Path) -> list[str]:
     if "\n" in str(home):
         raise JcnnError(f"A scheduler cannot name {str(home)!r}. Rename it without a line break.")
-    return [sys.executable, "-m", "jcnn", "retrain", "--project", str(home)]
+    return [sys.executable, "-P", "-m", "jcnn", "retrain", "--project", str(home)]
 
 
 def _variables() -> dict[str, str]:

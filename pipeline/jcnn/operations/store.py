@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
+SQLITE = "sqlite:///"
 DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
 MLFLOW_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -37,6 +38,12 @@ MLFLOW_DEFAULTS = {
 
 def server_of(settings: Settings) -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or settings.tracking.server
+
+
+def shared_server(settings: Settings) -> str | None:
+    """Return the server's address as it may be written down, or None for a SQLite file."""
+    server = server_of(settings)
+    return without_password(server) if server and not server.startswith(SQLITE) else None
 
 
 def without_password(uri: str) -> str:
@@ -72,7 +79,7 @@ def connect(settings: Settings, home: Path) -> Iterator["MlflowClient"]:
     given = os.environ.get("MLFLOW_TRACKING_URI")
     mlflow.set_tracking_uri(uri)
     if not given:  # MLflow exports it, and `server_of` would take that for the user's choice.
-        del os.environ["MLFLOW_TRACKING_URI"]
+        os.environ.pop("MLFLOW_TRACKING_URI", None)
     try:
         if uri.startswith(DATABASE_SERVERS):  # MLflow would retry one that is down for minutes.
             sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
@@ -96,4 +103,4 @@ def serve_ui(settings: Settings, home: Path, port: int) -> None:
 
 
 def _sqlite(path: Path) -> str:
-    return f"sqlite:///{path.as_posix()}"
+    return SQLITE + path.as_posix()
