@@ -2,13 +2,13 @@ import copy
 
 import numpy as np
 import pytest
-from scipy.stats import norm
 
+from benchmarks.promotion import MARGIN, share_promoted
 from jcnn.evaluation.comparison import compare
 from jcnn.evaluation.promotion import Comparison, decide
+from jcnn.models.classifier import Classifier, Spec
 from tests import toy
 
-MARGIN = 0.15
 
 
 def comparison(old, new, count=40, *, old_swapped=None, classes="ab", known=None, units=None):
@@ -93,25 +93,10 @@ def test_each_label_of_several_is_judged_present_and_absent():
     assert "no b drops by 25.0" in decision.reason
 
 
-def share_promoted(old, new, count, trials=300):
-    """Simulate models that mostly agree on which images are hard."""
-    rng, wins = np.random.default_rng(0), 0
-    limits = norm.ppf([old, new]).repeat(count, 1)[..., None]
-    for _ in range(trials):
-        hardness = 0.7**0.5 * rng.normal(size=2 * count) + 0.3**0.5 * rng.normal(
-            size=(2, 2 * count)
-        )
-        views = 0.8**0.5 * hardness[..., None] + 0.2**0.5 * rng.normal(size=(2, 2 * count, 5))
-        right = (views < limits).astype(float)
-        scores = {"unchanged": right[..., :1], "swapped": right[..., 1:].mean(2, keepdims=True)}
-        wins += verdict(Comparison(**vars(comparison(old, new, count)) | scores)).promote
-    return wins / trials
-
-
 def test_with_thirty_images_a_class_equal_models_mostly_win_and_worse_ones_seldom():
-    assert share_promoted((0.95, 0.95), (0.95, 0.95), 30) > 0.7
-    assert share_promoted((0.95, 0.95), (0.9, 0.9), 30) < 0.2
-    assert share_promoted((0.95, 0.7), (0.95 - MARGIN, 0.95), 30) < 0.07
+    assert share_promoted((0.95, 0.95), (0.95, 0.95), 30, 300) > 0.7
+    assert share_promoted((0.95, 0.95), (0.9, 0.9), 30, 300) < 0.2
+    assert share_promoted((0.95, 0.7), (0.95 - MARGIN, 0.95), 30, 300) < 0.07
 
 
 def test_real_twins_are_told_apart_whatever_the_champions_input_size(biased, twins):
@@ -125,3 +110,11 @@ def test_real_twins_are_told_apart_whatever_the_champions_input_size(biased, twi
     larger.spec.size = (36, 36)
     assert judge(larger, twins.guided)
     assert not judge(twins.guided, twins.plain)
+
+
+def test_a_champion_is_scored_by_class_name_and_is_wrong_on_a_new_class(biased, twins):
+    only_discs = Classifier(Spec(backbone="small", classes=["disc"], size=biased.dataset.size))
+    settings = toy.settings(biased.folder)
+    found = compare(only_discs, twins.guided, settings, biased.dataset, biased.evidence)
+    for scores in (found.unchanged, found.swapped):
+        assert {name: own[0].mean() for name, own in found.by_class(scores)} == {"cross": 0, "disc": 1}

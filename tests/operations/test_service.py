@@ -280,7 +280,7 @@ def test_pruning_spares_the_champion_the_one_before_and_the_workspaces_own(proje
     assert champion.promote(project.folder, 3).startswith("Promoted version 3")
     assert [version.number for version in prune(project.folder, 0, cache=True)] == ["1"]
     assert len(list(project.folder.glob("mlartifacts/**/model.safetensors"))) == 2
-    assert len(list(project.folder.glob("mlartifacts/**/report.html"))) == 2
+    assert len(list(project.folder.glob("mlartifacts/*/artifacts/report.html"))) == 2
     assert history.tag_of(project.first_key) not in project.run("git", "tag")
     assert project.first[project.data / "images/cross/cross50.png"] not in [
         path.read_bytes() for path in project.folder.glob(".dvc/cache/files/*/*/*")

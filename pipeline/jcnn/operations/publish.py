@@ -37,13 +37,14 @@ def publish(settings: Settings, home: Path) -> tuple[str, bool]:
         return name, False
     experiment = os.environ.get("DVC_EXP_NAME")
     with open_registry(settings, home) as registry:
+        is_new = registry.find(key) is None
         if not experiment:
             rebuild(registry, home)
-        known = registry.find(key)
         head = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], capture_output=True)
-        version = known or _log(registry, Path(), key, head.stdout.decode().strip(), experiment)
+        commit = head.stdout.decode().strip()
+        version = registry.find(key) or _log(registry, Path(), key, commit, experiment)
         receipt.save(key, version.run.info.run_id, version.run.info.run_name)
-    return version.run.info.run_name, known is None
+    return version.run.info.run_name, is_new
 
 
 def run_key(settings: Settings, folder: Path) -> str:

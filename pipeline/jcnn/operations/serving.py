@@ -46,9 +46,7 @@ def _heatmap(model: Classifier, path: Path) -> str:
     size, device = model.spec.size, choose_device()
     pixels = to_unit_range(device.upload(images.decode(path, size)[None][None].copy()))
     with device.autocast():
-        with torch.no_grad():
-            features = model.backbone(pixels)[-1]
-        output = model.head(features)
+        output = model(pixels)
     heat = grad_cam(output, model.decide(model.probabilities(output.logits))).detach()
     canvas = torch.nn.functional.interpolate(heat, size, mode="bilinear")[0, 0]
     grey = (canvas[images.window(read_header(path).size, size)] * 255).round().byte()
