@@ -10,7 +10,6 @@ from jcnn.models.classifier import Classifier, Spec
 from tests import toy
 
 
-
 def comparison(old, new, count=40, *, old_swapped=None, classes="ab", known=None, units=None):
     """`old` and `new` are each class's accuracy. Both models miss the same images first."""
 
@@ -117,4 +116,7 @@ def test_a_champion_is_scored_by_class_name_and_is_wrong_on_a_new_class(biased, 
     settings = toy.settings(biased.folder)
     found = compare(only_discs, twins.guided, settings, biased.dataset, biased.evidence)
     for scores in (found.unchanged, found.swapped):
-        assert {name: own[0].mean() for name, own in found.by_class(scores)} == {"cross": 0, "disc": 1}
+        assert {name: own[0].mean() for name, own in found.by_class(scores)} == {
+            "cross": 0,
+            "disc": 1,
+        }

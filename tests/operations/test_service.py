@@ -86,6 +86,7 @@ def test_two_calls_from_cron_train_once_and_crown_the_first_model(project):
     assert statuses == [0, 0], log
     assert log.count("Running stage 'train'") == log.count("Promoted version 1") == 1
     assert "Nothing new" in log
+    assert "stages.study" not in log
     assert champion_of(project).data.tags["promotion.reason"] == "there was no champion"
     assert project.run("git", "status", "--porcelain") == ""
 

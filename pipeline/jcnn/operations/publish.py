@@ -51,7 +51,8 @@ def run_key(settings: Settings, folder: Path) -> str:
     """Hash the settings and the outcome of the run in a folder."""
     models = (files.hash_folder(folder / model) for model in MODELS.values())
     outcome = [files.read_json(folder / layout.METRICS), *models]
-    return files.hash_value([params_of(settings), outcome])
+    params = {k: v for k, v in params_of(settings).items() if not k.startswith("study.")}
+    return files.hash_value([params, outcome])
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import jcnn
-from jcnn import files, layout
+from jcnn import config, files, layout
 from jcnn.config import Settings
 from jcnn.data.intake.inventory import walk
 from jcnn.data.intake.problems import Cause
@@ -15,11 +15,11 @@ from jcnn.operations import champion, history, publish, sources
 from jcnn.operations.ledger import LEDGER, Ledger
 from jcnn.operations.receipts import Receipt
 
+PIPELINE, LOCK = Path("dvc.yaml"), Path("dvc.lock")
 PROJECT_FILES: tuple[str | Path, ...] = (
     *(layout.PARAMS, layout.METRICS, layout.REPORT, LEDGER),
-    *("dvc.yaml", "splits.csv", "stages", "build"),
+    *(PIPELINE, "splits.csv", "stages", layout.DATASET, layout.MASKS, *publish.MODELS.values()),
 )
-LOCK = Path("dvc.lock")
 ATTEMPTS = 5
 KILLED = ("exited with -9", "exited with 137")
 
@@ -40,7 +40,8 @@ def retrain(home: Path, *, copy_data: bool = True) -> str:
         started = files.states([layout.PARAMS])
         read, unreadable = _take_in(settings, home, copy_data)
         # Starting below `inventory`, this cannot pick up files that have not settled.
-        _reproduce(home, "validate", downstream=True)
+        stages = list(config.parse_yaml(PIPELINE.read_bytes(), str(PIPELINE))["stages"])
+        _reproduce(home, stages[stages.index("validate") + 1 :], single_item=True)
         if files.states([layout.PARAMS]) != started:
             raise JcnnError(f"{home / layout.PARAMS} changed during the run. Retrain again.")
 
@@ -67,7 +68,7 @@ def _take_in(settings: Settings, home: Path, copy_data: bool) -> tuple[sources.S
     for _ in range(ATTEMPTS):
         before = sources.settle(settings.data, home)
         try:
-            _reproduce(home, "validate")
+            _reproduce(home, ["validate"])
             unreadable = _unreadable_annotations(home)
             history.version_data(home, before, copy=copy_data)
             if sources.states(settings.data, home) == before:
@@ -91,10 +92,10 @@ def _unreadable_annotations(home: Path) -> list[str]:
     return names
 
 
-def _reproduce(home: Path, stage: str, *, downstream: bool = False) -> None:
+def _reproduce(home: Path, stages: list[str], *, single_item: bool = False) -> None:
     try:
         with history.open_dvc(home) as repository:
-            repository.reproduce(stage, downstream=downstream)
+            repository.reproduce(stages, single_item=single_item)
     except JcnnError as error:
         killed = str(error).endswith(KILLED)
         hint = f" The system does that when out of memory. {LESS_MEMORY}" if killed else ""
@@ -105,7 +106,5 @@ def _states(settings: Settings) -> object:
     """Return the state of everything but the data that a run depends on or leaves behind."""
     backbones = settings.model.backbone, settings.model.mask_backbone
     places: list[str | Path] = [*PROJECT_FILES, *backbones, Path(jcnn.__file__).parent]
-    paths = {Path(path) for place in places for _, path in walk(Path(place).expanduser())}
-    # Every `dvc repro` writes these three, but the lock's content speaks for the other two.
-    lock = LOCK.exists() and files.hash_file(LOCK)
-    return files.states(paths - {layout.STAMP, layout.INVENTORY}), lock
+    paths = (path for place in places for _, path in walk(Path(place).expanduser()))
+    return files.states(paths), LOCK.exists() and files.hash_file(LOCK)  # DVC always rewrites it.
