@@ -16,9 +16,9 @@ from jcnn.operations.ledger import LEDGER, Ledger
 from jcnn.operations.receipts import Receipt
 
 PIPELINE, LOCK = Path("dvc.yaml"), Path("dvc.lock")
-PROJECT_FILES: tuple[str | Path, ...] = (
-    *(layout.PARAMS, layout.METRICS, layout.REPORT, LEDGER),
-    *(PIPELINE, "splits.csv", "stages", layout.DATASET, layout.MASKS, *publish.MODELS.values()),
+PROJECT_FILES = (
+    *(layout.PARAMS, PIPELINE, Path("stages"), LEDGER, layout.METRICS, layout.REPORT),
+    *(layout.DATASET, layout.MASKS, layout.GUIDED, layout.PLAIN),
 )
 ATTEMPTS = 5
 KILLED = ("exited with -9", "exited with 137")
@@ -105,6 +105,11 @@ def _reproduce(home: Path, stages: list[str], *, single_item: bool = False) -> N
 def _states(settings: Settings) -> object:
     """Return the state of everything but the data that a run depends on or leaves behind."""
     backbones = settings.model.backbone, settings.model.mask_backbone
-    places: list[str | Path] = [*PROJECT_FILES, *backbones, Path(jcnn.__file__).parent]
+    places: list[str | Path] = [
+        *PROJECT_FILES,
+        layout.splits_record(),
+        *backbones,
+        Path(jcnn.__file__).parent,
+    ]
     paths = (path for place in places for _, path in walk(Path(place).expanduser()))
     return files.states(paths), LOCK.exists() and files.hash_file(LOCK)  # DVC always rewrites it.
