@@ -3,6 +3,7 @@ import torch
 
 import jcnn
 from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.losses import authors_loss
 
 # The left column is the mask. Map 0 has (1 + 3) / 10 inside it, and map 1 has 3 / 4.
 MAPS = torch.tensor([[[[1.0, 2], [3, 4]], [[3, 0], [0, 1]]]])
@@ -68,3 +69,11 @@ def test_the_mask_loss_alone_trains_the_backbone(backbone, head):
         optimiser.step()
     assert next(model.backbone.parameters()).grad.abs().sum() > 0
     assert history[-1] < history[0] - 0.1
+
+
+def test_the_authors_loss_matches_values_worked_out_on_paper():
+    maps = torch.tensor([[[[3.0, 1.0]], [[2.0, 2.0]]]]).repeat(2, 1, 1, 1)
+    masks = torch.tensor([[[[True, False]]], [[[False, False]]]])
+    first_class = torch.tensor([[True, False]] * 2)
+    assert authors_loss(maps, masks, None).item() == pytest.approx(1 - (5 / 8 + 1) / 2)
+    assert authors_loss(maps, masks, first_class).item() == pytest.approx(1 - (3 / 8 + 4 / 8) / 2)

@@ -115,9 +115,9 @@ def _on_ray(cells: list[Cell], settings: Settings) -> Iterator[Ending]:
         raise JcnnError("study.ray needs Ray. Install jcnn with its `cluster` extra.") from None
     try:
         ray.init(settings.study.ray, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError):
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise JcnnError(
-            f"No Ray cluster answers at {settings.study.ray}. "
+            f"No Ray cluster at {settings.study.ray} takes the study: {error}\n"
             "Start one with `ray start --head`, or set study.ray to null."
         ) from None
     try:

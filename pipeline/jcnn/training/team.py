@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, distributed, nn
-from torch.distributed.nn.functional import all_reduce
 
 from jcnn.config import TrainSettings
 from jcnn.device import choose_device
@@ -55,10 +54,20 @@ def from_leader(value: Any) -> Any:
     return box[0]
 
 
+class _Average(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, values: Tensor) -> Tensor:
+        distributed.all_reduce(shares := values.contiguous() / place().size)
+        return shares
+
+    @staticmethod
+    def backward(_: Any, gradient: Tensor) -> Tensor:
+        return average(gradient)
+
+
 def average(values: Tensor) -> Tensor:
     """Return the mean over the processes, with gradients."""
-    size = place().size
-    return values if size == 1 else all_reduce(values) / size
+    return values if place().size == 1 else _Average.apply(values)
 
 
 def mean_where(values: Tensor, counted: Tensor) -> Tensor:

@@ -1,0 +1,96 @@
+import shutil
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+import yaml
+
+from jcnn import files, layout
+from jcnn.data import selection
+from jcnn.errors import SettingsError
+from jcnn.studies import stage
+from jcnn.studies.definition import available, load_study
+from jcnn.studies.plan import _scaled, plan
+from tests import toy
+
+SHIPPED = layout.template() / "studies"
+
+
+@pytest.fixture(autouse=True)
+def project(biased, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(SHIPPED, "studies", ignore=shutil.ignore_patterns("results"))
+    shutil.copytree(biased.folder / "dataset", layout.DATASET)
+    files.write_json(layout.PARAMS, toy.settings(biased.folder).model_dump(mode="json"))
+
+
+def test_every_shipped_study_loads_with_every_preset():
+    presets = ["pets", "brain", "idrid", "aeroplane-cow", "authors", "quick"]
+    for name in available():
+        assert load_study(name).definition.question.endswith("?")
+    for preset in presets:
+        settings = load_study("methods", [preset, "paper"]).settings()
+        switches = settings.guidance.propagate, settings.guidance.swap, settings.train.balance
+        assert not any((*switches, settings.model.has_weights))
+    assert load_study("grid", ["paper", "brain"]).settings().model.backbone == "paper-brain"
+    assert load_study("grid", ["quick", "paper"]).name == "grid-paper-quick"
+
+
+def test_the_shipped_stage_is_the_one_that_the_command_would_write():
+    shipped = yaml.safe_load(stage.PIPELINE.read_text())["stages"]["grid"]
+    assert shipped == stage.stage_of(load_study("grid"))
+
+
+def test_the_grid_fits_small_data_with_nested_stratified_subsets(biased):
+    cells, data = plan(load_study("grid")), biased.dataset
+    assert len({cell.folder for cell in cells}) == 28
+    assert [cell.guided for cell in cells] == [False, True, True, True] * 7
+    images = [set(selection.training_rows(data, cell.settings)) for cell in cells[::4]]
+    assert images[-1] == set(selection.split_rows(data, "train"))
+    assert all(small < large for small, large in pairwise(images))
+    assert all(abs(data.targets[list(rows), 0].mean() - 0.5) < 0.03 for rows in images)
+    masks = [set(selection.mask_rows(data, cell.settings)) for cell in cells]
+    assert masks[0] < masks[1] < masks[2] < masks[3]
+    assert masks == masks[:4] * 7
+
+
+@pytest.mark.parametrize(
+    ("most", "expected"),
+    [(5000, [200, 600, 1000]), (500, [100, 300, 500]), (12, [4, 7, 12]), (4, [2, 3, 4])],
+)
+def test_counts_shrink_only_when_they_must(most, expected):
+    assert _scaled([0, 200, 600, 1000], most, fewest=4) == [0, *expected]
+
+
+def test_cells_that_would_do_the_same_work_share_it():
+    def folders(name, *words):
+        return [cell.folder for cell in plan(load_study(name, words))]
+
+    assert set(folders("heatmaps")) < set(folders("methods")) == set(folders("robustness"))
+    same = zip(folders("heatmaps"), folders("heatmaps", "alpha=3"), strict=True)
+    assert [first == second for first, second in same] == [True, False, False, False]
+    assert not set(folders("heatmaps")) & set(folders("heatmaps", "train.epochs=3"))
+
+
+def test_each_stands_for_the_classes():
+    variants = [
+        cell.varied["data.mask_classes"] for cell in plan(load_study("one-class", ["seeds=0"]))
+    ]
+    assert variants == [["cross"], ["disc"], None]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("varry: {alpha: [1]}", "Did you mean vary"),
+        ("vary: {alpah: [1]}", "Did you mean alpha"),
+        ("vary: {alpha: [1, -1]}", "alpha is -1"),
+        ("vary: {alpha: []}", "vary.alpha"),
+        ("seeds: [one]", "seeds"),
+        ("- alpha", "holds no settings"),
+    ],
+)
+def test_a_wrong_study_is_refused_by_name(text, message):
+    Path("studies/mine.yaml").write_text(text)
+    with pytest.raises(SettingsError, match=f"mine.yaml.*{message}"):
+        load_study("mine")
