@@ -81,6 +81,7 @@ def cluster(project):
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this keeps Ray on loopback.
+            "RAY_worker_niceness": "0",  # Or other tests starve the worker.
             "PYTHONUNBUFFERED": "1",
         }
         with subprocess.Popen(

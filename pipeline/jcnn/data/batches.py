@@ -113,6 +113,7 @@ class Batches:
     Attributes:
         donors: Rows that lend their backgrounds, or None for no swap.
         margins: The range of context that a swap keeps, as shares of the whole image's side.
+        placement: Moves the evidence before it is pasted.
         tile: Train on squares of this side instead of whole images.
     """
 
@@ -122,6 +123,7 @@ class Batches:
     augmentation: Augmentation = field(default_factory=Augmentation)
     donors: np.ndarray | None = None
     margins: tuple[float, float] = (0.0, 0.0)
+    placement: Augmentation | None = None
     tile: int | None = None
 
     def __post_init__(self) -> None:
@@ -187,6 +189,9 @@ class Batches:
                 self._load(rng.choice(self._with_evidence, len(rows)), on_evidence=False)
             )
             images, masks = swap.paste(decoys, is_decoy, images), masks & ~is_decoy
+        if self.placement:
+            images, moved = self.placement(images, torch.cat([masks, kept], 1))
+            masks, kept = moved[:, :-1], moved[:, -1:]
         lenders = rng.choice(donors, len(rows), p=self._lender_odds)
         backgrounds = swap.erase(self._load(lenders, on_evidence=False))
         unknown = ~kept.any((2, 3), keepdim=True)

@@ -34,6 +34,7 @@ class Recipe:
     frozen_share: float = 0.0
     frozen_norms: bool = False
     augmentation: Augmentation = GENTLE
+    placement: Augmentation | None = None
     pooling: Pooling = "mean"
     tile: int | None = None
 
@@ -58,6 +59,7 @@ FOR_OBJECTS = Recipe(
     frozen_norms=True,
     smoothing=0.1,
     augmentation=Augmentation(light=0.2),
+    placement=Augmentation(degrees=12, zoom=0.2, shift=0.08),
     pooling="power",
 )
 FOR_SPOTS = Recipe(

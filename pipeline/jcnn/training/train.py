@@ -122,6 +122,7 @@ def _training_batches(
         augmentation=recipe.augmentation,
         donors=rows[known[rows]] if swaps else None,
         margins=margin_range(dataset.evidence_span),
+        placement=recipe.placement,
         tile=tile,
     )
 

@@ -13,6 +13,7 @@ from jcnn.data.batches import Source, chunks
 from jcnn.data.cache import ArrayCache
 from jcnn.models.backbones import Backbone, create_backbone
 from jcnn.progress import track
+from jcnn.training.propagation.edges import sharpen
 
 DINO = "vit_small_patch14_dinov2.lvd142m"
 PATCH = 14
@@ -61,7 +62,8 @@ class Probe:
                 self._biases[channel] = float(line.intercept_[0])
 
     def predict(self, rows: np.ndarray) -> Tensor:
-        return functional.conv2d(self._features(rows), self._weights, self._biases).sigmoid()
+        coarse = functional.conv2d(self._features(rows), self._weights, self._biases).sigmoid()
+        return sharpen(coarse, self.source.scenes(rows).images.cpu())
 
     def _features(self, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(np.stack([self._cache[key] for key in self._keys[rows]])).float()
