@@ -51,7 +51,7 @@ def _shortage(error: Exception) -> str | None:
     """Explain a lack of disk or memory. Libraries report both under types of their own."""
     text = str(error).partition("\n")[0]
     if any(sign in text for sign in FULL_DISK):
-        return f"The disk is full or failing ({text}). Free some space, and run the command again."
+        return f"The disk is full or failing. Free some space, and run the command again.\n{text}"
     if isinstance(error, JcnnError):
         return None
     if isinstance(error, MemoryError) or any(sign in text for sign in NO_MEMORY):
