@@ -1,4 +1,4 @@
-"""Time the intake stages on generated photos, and `convert` beside torchvision's ImageFolder.
+"""Measure how the intake stages grow with the number of photos.
 
     python -m benchmarks.intake
 
@@ -104,6 +104,7 @@ def scaling(project: Path) -> None:
 
 
 def decoding(project: Path, count: int, size: tuple[int, int]) -> None:
+    from torch.utils.data import DataLoader
     from torchvision import datasets, transforms
 
     add_photos(project, range(count), size, masks_every=0)
@@ -117,24 +118,23 @@ def decoding(project: Path, count: int, size: tuple[int, int]) -> None:
             convert(settings, Path(scratch, "out"), Path(scratch, "cache"), Path(scratch, "splits"))
 
     own = least_time(ours)
-    theirs = least_time(lambda: sum(1 for _ in datasets.ImageFolder(project / "images", steps)))
-    clock, cpu = theirs / own
+    folder = datasets.ImageFolder(project / "images", steps)
+    theirs = least_time(lambda: list(DataLoader(folder, 10, num_workers=os.cpu_count())))
     print(
         f"{size[0]}x{size[1]}: convert {count / own[0]:.0f} images/s, ImageFolder "
-        f"{count / theirs[0]:.0f}; {clock:.1f} times as fast, {cpu:.1f} times by CPU time"
+        f"{count / theirs[0]:.0f}; {theirs[0] / own[0]:.2f}× as fast"
     )
+
+
+def beside_image_folder(folder: Path) -> None:
+    sizes = {(128, 128): 2000, (500, 375): 1000, (1920, 1080): 200, (4000, 3000): 40}
+    for size, count in sizes.items():
+        decoding(folder / str(size[0]), count, size)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        scaling(Path(scratch, "scaling"))
-        for count, size in (
-            (1000, (128, 128)),
-            (500, (500, 375)),
-            (100, (1920, 1080)),
-            (20, (4000, 3000)),
-        ):
-            decoding(Path(scratch, str(size[0])), count, size)
+        scaling(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import argparse
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import chain, repeat
 from multiprocessing import get_context
 from pathlib import Path
@@ -34,7 +35,8 @@ from jcnn.training.loop import Schedule, Trainer
 from jcnn.training.objectives import create_objective
 
 BATCH = 32
-SECONDS = 8
+SECONDS = 6
+BACKBONES = ["paper-pets", "resnet50", "resnet18", "small"]
 
 
 def images_a_second(step, device):
@@ -95,14 +97,14 @@ def ordinary_step(model, dataset, device):
     return step
 
 
-def jcnn_step(model, dataset, device, method):
+def jcnn_step(model, dataset, device, method, swap):
     keep_freed_memory()
     rows = np.arange(len(dataset))
     evidence = Evidence.empty(len(rows), 1, dataset.size)
     evidence.set_masks(rows, dataset.images(rows).min(3)[:, None] > 180)
     source = Source(dataset, evidence, device)
     source.keep_on_gpu()
-    donors = None if method == "cnn" else rows
+    donors = rows if swap else None
     batches = Batches(source=source, rows=rows, seed=0, augmentation=recipe.PAPER, donors=donors)
     stream = batches.shuffled(BATCH, balance=True)
     schedule = Schedule(steps=1, learning_rate=1e-4, style="paper")
@@ -110,42 +112,71 @@ def jcnn_step(model, dataset, device, method):
     return lambda: trainer.step(next(stream))
 
 
-def measure(folder, backbone, device_name, method):
+def convolutions_step(model, dataset, device):
+    """Only the forward and backward passes of the convolutions, on inputs of their real sizes."""
+    keep_freed_memory()
+    device.place(model)
+    inputs = {}
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.register_forward_pre_hook(lambda layer, given: inputs.setdefault(layer, given[0]))
+    model.infer(torch.rand(BATCH, 3, *dataset.size, device=device.where), device)
+    for features in list(inputs.values())[1:]:
+        features.requires_grad_()
+
+    def step():
+        for layer, features in inputs.items():
+            with device.autocast():
+                output = layer(features)
+            wanted = [layer.weight, *[features] * features.requires_grad]
+            torch.autograd.grad(output, wanted, output.detach())
+
+    return step
+
+
+STEPS = {
+    "ordinary loop": lambda model, dataset, device: ordinary_step(model, dataset, device.where),
+    "convolutions alone": convolutions_step,
+    "plain": partial(jcnn_step, method="cnn", swap=False),
+    "with the loss": partial(jcnn_step, method="jcnn-c", swap=False),
+    "guided": partial(jcnn_step, method="jcnn-c", swap=True),
+}
+
+
+def measure(folder, backbone, device_name, kind):
     dataset, device = Dataset(folder / "dataset", folder / "cache"), choose_device(device_name)
     model = Classifier(Spec(backbone=backbone, classes=dataset.classes, size=dataset.size))
-    if method is None:
-        return images_a_second(ordinary_step(model, dataset, device.where), device.where)
-    return images_a_second(jcnn_step(model, dataset, device, method), device.where)
+    return images_a_second(STEPS[kind](model, dataset, device), device.where)
+
+
+def report(backbones, device_name):
+    print(f"Images a second ({choose_device(device_name)}, {torch.get_num_threads()} threads)")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_demo(folder / "demo")
+        for backbone in backbones:
+            side = 96 if backbone in PRESETS else 48 if backbone == "small" else 160
+            data = {"images": folder / "demo/images", "labels": folder / "demo/labels.csv"}
+            data |= {"annotations": [], "size": side}
+            settings = config.load(overrides={f"data.{key}": value for key, value in data.items()})
+            convert(settings, folder / "dataset", folder / "cache", folder / "splits.csv")
+            rates = {}
+            for kind in STEPS:
+                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                    rates[kind] = pool.submit(measure, folder, backbone, device_name, kind).result()
+            listed = ", ".join(f"{kind} {rate:.1f}" for kind, rate in rates.items())
+            gain = rates["guided"] / rates["ordinary loop"]
+            print(f"{backbone} at {side} px: {listed}; {gain:.2f}× as fast", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("backbones", nargs="*", default=["paper-pets", "resnet18", "resnet50"])
+    parser.add_argument("backbones", nargs="*", default=BACKBONES)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
-    print(f"Images a second ({choose_device(options.device)}, {torch.get_num_threads()} threads)")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_demo(folder / "demo")
-        for backbone in options.backbones:
-            side = 96 if backbone in PRESETS else 160
-            data = {"images": folder / "demo/images", "labels": folder / "demo/labels.csv"}
-            data |= {"annotations": [], "size": side}
-            settings = config.load(overrides={f"data.{key}": value for key, value in data.items()})
-            convert(settings, folder / "dataset", folder / "cache", folder / "splits.csv")
-            rates = []
-            for method in (None, "cnn", "jcnn-c"):
-                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    job = pool.submit(measure, folder, backbone, options.device, method)
-                    rates.append(job.result())
-            ordinary, plain, guided = rates
-            print(
-                f"{backbone} at {side} px: ordinary loop {ordinary:.1f}, "
-                f"jcnn plain {plain:.1f} ({plain / ordinary:.1f}×), "
-                f"jcnn guided {guided:.1f} ({guided / ordinary:.1f}×)"
-            )
+    report(options.backbones, options.device)
 
 
 if __name__ == "__main__":
