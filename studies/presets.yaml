@@ -51,4 +51,5 @@ quick: # --quick, which also keeps only the first seed
   train.steps: 100
 # The paper's networks need days on a CPU, so a small one stands in.
 quick+paper: { model.backbone: small, data.size: 48, train.steps: 750 }
+quick+paper+pets: { train.steps: 3000 } # with fewer, it barely beats guessing
 quick+idrid: { data.size: [128, 192], train.steps: 100 }
