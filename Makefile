@@ -9,7 +9,7 @@ run: install
 	@echo "Report: $(CURDIR)/report.html"
 
 test: install
-	.venv/bin/pytest
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses=auto --maxprocesses=4
 
 lint: install
 	.venv/bin/ruff check

@@ -35,6 +35,13 @@ def bare(tmp_path_factory):
     }
 
 
+def pytest_collection_modifyitems(items):
+    """Start the files that run whole projects first, so that the workers finish together."""
+    items.sort(
+        key=lambda item: item.path.stem not in ("test_pipeline", "test_service", "test_study")
+    )
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("no CUDA device")
