@@ -52,5 +52,14 @@ def _grid(image: Tensor, count: int) -> np.ndarray:
 
 def _superpixels(image: Tensor, count: int) -> np.ndarray:
     pixels = image.detach().float().cpu().numpy()
-    # Without the blur, SLIC shatters a texture and then merges the shards into a few large regions.
-    return slic(pixels, count, compactness=0.4, sigma=1, convert2lab=False, channel_axis=0)
+    # SLIC merges small shards into a neighbour of any colour. The blur keeps a texture from
+    # shattering, and the low limit keeps a mark's surroundings out of the mark's region.
+    return slic(
+        pixels,
+        count,
+        compactness=0.4,
+        sigma=1,
+        min_size_factor=0.2,
+        convert2lab=False,
+        channel_axis=0,
+    )
