@@ -70,11 +70,11 @@ def read_fitted(paths: Sequence[Path], size: Size) -> Iterator[tuple[str, np.nda
         except DataError as error:
             return [(str(path), DataError(f"{path} cannot be read: {error}."))]
 
-    for images in in_threads(read, (file for path in paths for file in _images_at(path))):
+    for images in in_threads(read, (file for path in paths for file in images_at(path))):
         yield from images
 
 
-def _images_at(path: Path) -> list[Path]:
+def images_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     return [Path(file) for file in roles.images_among([full for _, full in walk(path)])]

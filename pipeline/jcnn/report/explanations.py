@@ -16,7 +16,7 @@ from jcnn import files
 from jcnn.annotations import label_maps
 from jcnn.annotations.reading import parsing, stem
 from jcnn.annotations.shapes import Size
-from jcnn.data.images import _images_at, decode, window
+from jcnn.data.images import images_at, decode, window
 from jcnn.data.intake.frames import read_header, slice_name
 from jcnn.device import choose_device, to_pixels, to_unit_range
 from jcnn.errors import DataError, SettingsError
@@ -174,7 +174,7 @@ class Explainer:
 
 
 def _files_among(paths: Sequence[Path]) -> list[Path]:
-    found = list(dict.fromkeys(file for path in paths for file in _images_at(path)))
+    found = list(dict.fromkeys(file for path in paths for file in images_at(path)))
     if not found:
         raise DataError("No images were found. Check the paths.")
     return found
