@@ -4,6 +4,8 @@ The public data, and the cases `pets`, `pets-tag`, `pets-scene` and `brain`, com
 that JCNN_TEST_DATA names. This file plants further kinds of shortcut in them, and adds a case of
 rare defects. In training a shortcut always gives the class away; each holdout image comes once
 with a shortcut that agrees with its class and once with one that misleads.
+
+`python -m benchmarks.cases OUT` writes the stand-in for the paper's Aeroplane-Cow.
 """
 
 import csv
@@ -122,3 +124,20 @@ def make(case, out, seed):
 
 
 score = public.score
+
+
+def as_aeroplane_cow(out, seed=0):
+    """Write `pets-scene` in that set's design: all masks, and a test split on the wrong scenes."""
+    public.make("pets-scene", out, 10**6, seed)
+    (out / "images").rename(out / "train")
+    (out / "images").mkdir()
+    (out / "train").rename(out / "images/train")
+    with (out / "truth.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            if row["shortcut"] == "misleads":
+                (folder := out / "images/test" / row["label"]).mkdir(parents=True, exist_ok=True)
+                (out / "holdout" / row["image"]).rename(folder / row["image"])
+
+
+if __name__ == "__main__":
+    as_aeroplane_cow(Path(sys.argv[1]))
