@@ -5,9 +5,11 @@ import sys
 from jcnn import errors
 from jcnn.studies.definition import load_study
 from jcnn.studies.run import run_study
+from jcnn.studies.runners import end_with_parent
 
 
 def main() -> None:
+    end_with_parent()
     run_study(load_study(sys.argv[1], sys.argv[2:]))
 
 

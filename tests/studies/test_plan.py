@@ -7,7 +7,9 @@ import yaml
 
 from jcnn import files, layout
 from jcnn.data import selection
-from jcnn.errors import SettingsError
+from jcnn.data.dataset import Dataset
+from jcnn.data.intake.splits import SPLITS
+from jcnn.errors import DataError, SettingsError
 from jcnn.studies import stage
 from jcnn.studies.definition import available, load_study
 from jcnn.studies.plan import _scaled, plan
@@ -94,3 +96,18 @@ def test_a_wrong_study_is_refused_by_name(text, message):
     Path("studies/mine.yaml").write_text(text)
     with pytest.raises(SettingsError, match=f"mine.yaml.*{message}"):
         load_study("mine")
+
+
+def test_guidance_is_not_compared_where_nothing_would_guide():
+    with pytest.raises(DataError, match="every cell would be a plain CNN"):
+        plan(load_study("grid", ["method=cnn"]))
+
+
+def test_a_study_with_splits_of_its_own_leaves_the_projects_alone(biased):
+    names = sorted(biased.dataset.manifest["image"])
+    rows = (f"{name},{name.split('/')[0]},{SPLITS[at % 3]}" for at, name in enumerate(names))
+    Path("fold.csv").write_text("\n".join(["image,label,split", *rows]))
+    files.write_json(layout.STAMP, {})
+    (cell,) = plan(load_study("curves", ["method=cnn", "data.labels=fold.csv"]))
+    assert len(selection.split_rows(Dataset(cell.data, layout.cache()), "test")) == 80
+    assert not layout.splits_record().exists()

@@ -54,9 +54,11 @@ def test_a_study_names_a_failed_cell_goes_on_and_logs_each_cell_once(project, br
     assert results(project, "mine").equals(table)
     assert "mine' didn't change" in project.run("dvc", "repro", "studies/dvc.yaml:mine")
 
-    runs = project.runs()
+    (project.folder / "mlflow.db").unlink()
+    project.run("jcnn", "study", "mine")
     project.run("python", "-m", "stages.study", "mine")
-    assert len(project.runs()) == len(runs)
+    runs = project.runs()
+    assert len(runs) == 5
     parent = [run.info for run in runs if run.info.run_name == "mine"][-1]
     assert parent.status == "FINISHED"
     children = [r.data for r in runs if r.data.tags.get("mlflow.parentRunId") == parent.run_id]

@@ -37,6 +37,12 @@ def training_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
     return chosen
 
 
+def fewest_images(dataset: Dataset, seed: int) -> int:
+    """Return the smallest `data.train_size` that leaves no class out."""
+    rows = _stratified_order(dataset, split_rows(dataset, "train"), seed)
+    return max(2, 1 + int(dataset.targets[rows].argmax(0).max()))
+
+
 def mask_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
     """Return the `data.mask_count` training rows whose drawn masks may be used."""
     rows = training_rows(dataset, settings)

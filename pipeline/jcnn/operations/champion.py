@@ -124,18 +124,10 @@ def open_service(settings: Settings, home: Path) -> Iterator[Service]:
 @contextmanager
 def exclusive(home: Path) -> Iterator[Settings]:
     """Wait for any other command that may move the champion, and yield the settings."""
-    lock = store.lock(home, "retrain")
-    try:
-        lock.acquire(timeout=0)
-    except TimeoutError:
-        print("Waiting for another jcnn command in this project to end.", flush=True)
-        lock.acquire()
-    try:
+    with store.turn(home):
         settings = config.load(home / layout.PARAMS)
         _refuse_fallback(settings, home)
         yield settings
-    finally:
-        lock.release()
 
 
 def roll_back(home: Path) -> str:
@@ -145,7 +137,13 @@ def roll_back(home: Path) -> str:
 
 def promote(home: Path, number: int) -> str:
     with exclusive(home) as settings, open_service(settings, home) as service:
-        return service.promote(service.registry.version(str(number)), "`jcnn promote` chose it")
+        version = service.registry.version(str(number))
+        if (home / layout.GUIDED).exists() and version.key == publish.run_key(settings, home):
+            history.record(home, version.key, version.run.info.run_name)
+        said = service.promote(version, "`jcnn promote` chose it")
+        if history.is_recorded(home, version.key):
+            return said
+        return f"{said} Its run is not in git, so only the MLflow store has this model."
 
 
 def _follow(ledger: Ledger, champion: Version | None) -> None:
@@ -161,13 +159,9 @@ def _decision_tags(version: Version) -> dict[str, str]:
 
 
 def _refuse_fallback(settings: Settings, home: Path) -> None:
-    """A scheduler does not have the MLFLOW_TRACKING_URI of the user's shell."""
+    """Stop before any training, and also if only `dvc repro` has used a server so far."""
     server = Ledger.load(home).server
     if not (home / store.DATABASE).exists():
         server = server or Receipt("publish", settings, home).saved.get("server")
-    if server and not store.server_of(settings):
-        raise JcnnError(
-            f"This project publishes to {server}, but neither tracking.server nor "
-            "MLFLOW_TRACKING_URI is set here. Set one. To go back to a local store, set "
-            f"`server` to null in {home / LEDGER} and run `dvc repro`."
-        )
+    if not store.server_of(settings):
+        store.refuse_fallback(server, home)

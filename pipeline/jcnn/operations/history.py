@@ -1,8 +1,10 @@
 """Record a run in git and DVC, and get a recorded run's files back."""
 
 import filecmp
+import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +27,10 @@ AS_JCNN = (
 
 def tag_of(key: str) -> str:
     return f"jcnn/{key[:12]}"
+
+
+def is_recorded(home: Path, key: str) -> bool:
+    return bool(_git(home, "tag", "--list", tag_of(key)))
 
 
 def version_data(home: Path, sources: Iterable[str], *, copy: bool) -> None:
@@ -58,7 +64,7 @@ def version_data(home: Path, sources: Iterable[str], *, copy: bool) -> None:
 def record(home: Path, key: str, name: str) -> str:
     """Commit and tag the files that define the run in the workspace. Return the commit."""
     commit(home, RECORDED, f"Record run {name}")
-    if not _git(home, "tag", "--list", tag_of(key)):
+    if not is_recorded(home, key):
         _git(home, "tag", "--annotate", "--message", f"Run {name}", tag_of(key))
     return _git(home, "rev-parse", f"{tag_of(key)}^{{commit}}")
 
@@ -77,7 +83,7 @@ def fetch(home: Path, key: str, paths: Iterable[Path], folder: Path) -> str | No
     from dvc.api import DVCFileSystem
     from dvc.exceptions import DvcException
 
-    if not _git(home, "tag", "--list", tag_of(key)):
+    if not is_recorded(home, key):
         return None
     revision = _git(home, "rev-parse", f"{tag_of(key)}^{{commit}}")
     try:
@@ -124,6 +130,10 @@ def open_dvc(home: Path, config: dict[str, Any] | None = None) -> Iterator[Any]:
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
+    # DVC starts each stage with the `python` on PATH, and cron's PATH has none of ours.
+    ours, path = str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)
+    if path.partition(os.pathsep)[0] != ours:
+        os.environ["PATH"] = f"{ours}{os.pathsep}{path}"
     try:
         with Repo(str(home), config=config) as repository:
             repository.scm_context.quiet = True  # Its advice is to commit, which `record` does.

@@ -3,11 +3,10 @@
 import io
 import shutil
 import subprocess
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-from ruamel.yaml import YAML
 
 from jcnn import config, files, layout
 from jcnn.errors import JcnnError, SettingsError
@@ -28,6 +27,13 @@ def find_project() -> Path:
     raise JcnnError(f"{Path.cwd()} is not in a jcnn project. Go to one, or run `jcnn init`.")
 
 
+def project_id(home: Path) -> str:
+    """Return what tells a project's runs, and its clones', from those of other projects."""
+    return (
+        files.read_json(home / VERSION_FILE)["id"] if (home / VERSION_FILE).exists() else "checkout"
+    )
+
+
 def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
     """Check the settings and the data, then write and commit a project. Return any remarks."""
     from jcnn.data.intake.convert import preflight
@@ -46,7 +52,7 @@ def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
     check_sources(settings.data)
     preflight(settings)
 
-    _write_pipeline(folder, values)
+    _write_pipeline(folder, values, uuid.uuid4().hex)
     for name in HOUSEKEEPING_FILES:
         files.write_text(folder / name, (layout.template() / name).read_text("utf-8"))
     (folder / "data").mkdir(exist_ok=True)
@@ -72,10 +78,12 @@ def upgrade_project(folder: Path) -> None:
         raise JcnnError(f"{folder} is from a newer jcnn. Upgrade the package, not the project.")
     if changed := _git(folder, "status", "--porcelain", "stages", "dvc.yaml"):
         raise JcnnError(f"An upgrade would overwrite these changes. Commit them first:\n{changed}")
-    _write_pipeline(folder, config.load(folder / layout.PARAMS).flat())
+    _write_pipeline(folder, config.load(folder / layout.PARAMS).flat(), project_id(folder))
 
 
-def _write_pipeline(folder: Path, values: Mapping[str, Any]) -> None:
+def _write_pipeline(folder: Path, values: Mapping[str, Any], identity: str) -> None:
+    from ruamel.yaml import YAML
+
     template = layout.template()
     for module in (template / "stages").glob("*.py"):
         if module.stem != "demo":
@@ -96,7 +104,7 @@ def _write_pipeline(folder: Path, values: Mapping[str, Any]) -> None:
     for target, document in ((Path("dvc.yaml"), pipeline), (layout.PARAMS, params)):
         yaml.dump(document, text := io.StringIO())
         files.write_text(folder / target, text.getvalue())
-    files.write_json(folder / VERSION_FILE, {"format_version": FORMAT_VERSION})
+    files.write_json(folder / VERSION_FILE, {"format_version": FORMAT_VERSION, "id": identity})
 
 
 def _spell_null(representer: Any, _: None) -> Any:

@@ -45,6 +45,6 @@ def _delete(service: Service, version: Version) -> None:
     for output in version.run.outputs.model_outputs if version.run.outputs else ():
         client.delete_logged_model(output.model_id)
     for place in places:
-        # The store of a copied project still names the files of the original.
+        # A SQLite file elsewhere may name the files of the project that this one was copied from.
         if store.shared_server(service.settings) or place.startswith(f"{service.home.as_uri()}/"):
             get_artifact_repository(place).delete_artifacts()

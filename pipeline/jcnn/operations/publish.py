@@ -15,8 +15,9 @@ from jcnn.config import Settings
 from jcnn.errors import JcnnError
 from jcnn.operations import history, store
 from jcnn.operations.ledger import Ledger
+from jcnn.operations.project import project_id
 from jcnn.operations.receipts import Receipt
-from jcnn.operations.registry import KEY_TAG, Registry, Version
+from jcnn.operations.registry import KEY_TAG, PROJECT_TAG, Registry, Version
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -59,7 +60,8 @@ def run_key(settings: Settings, folder: Path) -> str:
 def open_registry(settings: Settings, home: Path) -> Iterator[Registry]:
     """Connect to the store, as the project's only writer of model versions."""
     with store.connect(settings, home) as client, store.lock(home, "publish"):
-        yield Registry(client, experiment_id(client, settings, home), settings.tracking.model)
+        experiment = experiment_id(client, settings, home)
+        yield Registry(client, experiment, settings.tracking.model, project_id(home))
 
 
 def rebuild(registry: Registry, home: Path) -> None:
@@ -87,6 +89,7 @@ def _log(registry: Registry, folder: Path, key: str, commit: str, name: str | No
     models = {role: folder / path for role, path in MODELS.items()}
     name = name or f"{settings.method}-{key[:6]}"
     tags = {KEY_TAG: key, COMMIT_TAG: commit, **_origin(folder), **_verdicts(metrics)}
+    tags[PROJECT_TAG] = registry.project
     with mlflow.start_run(experiment_id=registry.experiment, run_name=name, tags=tags) as run:
         mlflow.log_params(params_of(settings))
         registry.client.log_batch(run.info.run_id, metrics=metrics_of(metrics, models))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
 CHAMPION = "champion"
-KEY_TAG = "jcnn.run_key"
+KEY_TAG, PROJECT_TAG = "jcnn.run_key", "jcnn.project"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Registry:
     client: "MlflowClient"
     experiment: str
     name: str
+    project: str  # Other projects on a server may use the same name, and their versions are theirs.
 
     def uri(self, version: Version) -> str:
         return f"models:/{self.name}/{version.number}"
@@ -60,10 +61,12 @@ class Registry:
         for version in self.versions():
             if version.number == number:
                 return version
-        raise JcnnError(f"jcnn has published no version {number} of {self.name}. See `jcnn ui`.")
+        raise JcnnError(
+            f"This project has published no version {number} of {self.name}. See `jcnn ui`."
+        )
 
     def versions(self) -> list[Version]:
-        """Return the versions that jcnn published, oldest first."""
+        """Return the versions that this project published, oldest first."""
         search = partial(self.client.search_model_versions, f"name = {self.name!r}")
         pages = [search()]
         while pages[-1].token:
@@ -89,8 +92,8 @@ class Registry:
         if version := self._with_run(self.client.get_model_version(self.name, number)):
             return version
         raise JcnnError(
-            f"The champion of {self.name}, version {number}, is not from jcnn. "
-            "Remove its alias, or set tracking.model to another name."
+            f"The champion of {self.name}, version {number}, is not from this project. "
+            "Set tracking.model to a name of its own."
         )
 
     def crown(self, version: Version) -> None:
@@ -103,7 +106,8 @@ class Registry:
         version.run.data.tags.update(tags)
 
     def _runs(self, key: str) -> list["Run"]:
-        return self.client.search_runs([self.experiment], f"tags.`{KEY_TAG}` = '{key}'")
+        found = self.client.search_runs([self.experiment], f"tags.`{KEY_TAG}` = '{key}'")
+        return [run for run in found if run.data.tags.get(PROJECT_TAG) == self.project]
 
     def _versions_of(self, run: "Run") -> list["ModelVersion"]:
         versions = self.client.search_model_versions(f"run_id = '{run.info.run_id}'")
@@ -111,7 +115,8 @@ class Registry:
 
     def _with_run(self, version: "ModelVersion") -> Version | None:
         run = self.client.get_run(version.run_id) if version.run_id else None
-        return Version(str(version.version), run) if run and KEY_TAG in run.data.tags else None
+        ours = run and run.data.tags.get(PROJECT_TAG) == self.project
+        return Version(str(version.version), run) if run and ours else None
 
     def _has_files(self, number: str) -> bool:
         import mlflow

@@ -1,7 +1,5 @@
 """What a scheduler calls: reproduce the pipeline if anything is new, record it, and decide."""
 
-import os
-import sys
 from contextlib import chdir
 from pathlib import Path
 
@@ -34,9 +32,6 @@ def retrain(home: Path, *, copy_data: bool = True) -> str:
         receipt = Receipt("retrain", settings, home)
         if said := receipt.result([sources.states(settings.data, home), _states(settings)]):
             return said
-        # DVC starts each stage with the `python` on PATH, and cron's PATH has none of ours.
-        path = os.environ.get("PATH", os.defpath)
-        os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{path}"
         started = files.states([layout.PARAMS])
         read, unreadable = _take_in(settings, home, copy_data)
         # Starting below `inventory`, this cannot pick up files that have not settled.

@@ -2,9 +2,10 @@
 
 import os
 import re
+import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from filelock import FileLock
 from jcnn import files
 from jcnn.config import Settings
 from jcnn.errors import JcnnError
+from jcnn.operations.ledger import LEDGER, Ledger
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -21,6 +23,12 @@ DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
 SQLITE = "sqlite:///"
 DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
+PLACES = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "model_versions": "storage_location",
+}
 MLFLOW_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
@@ -54,8 +62,13 @@ def tracking_uri(settings: Settings, home: Path) -> str:
     """Return the store's address, first creating the project's own store if it is needed."""
     for name, value in MLFLOW_DEFAULTS.items():
         os.environ.setdefault(name, value)
-    if server := server_of(settings):
+    server, own = server_of(settings), _sqlite(home / DATABASE)
+    if server and server.startswith(SQLITE):  # An experiment runs in a folder that is then deleted.
+        server = _sqlite(home / server.removeprefix(SQLITE))
+    if server and server != own:
         return server
+    if not server:
+        refuse_fallback(Ledger.load(home).server, home)
     # Two creators at once, or a kill half-way, would leave a database that never opens again.
     with lock(home, "create-store"):
         if not (home / DATABASE).exists():
@@ -63,11 +76,49 @@ def tracking_uri(settings: Settings, home: Path) -> str:
 
             with files.atomic(home / DATABASE) as draft:
                 SqlAlchemyStore(_sqlite(draft), (home / ARTIFACTS).as_uri()).engine.dispose()
-    return _sqlite(home / DATABASE)
+        _follow_move(home)
+    return own
+
+
+def refuse_fallback(server: str | None, home: Path) -> None:
+    """Stop a project that has used this server. A scheduler lacks the shell's variables."""
+    if server:
+        raise JcnnError(
+            f"This project publishes to {server}, but neither tracking.server nor "
+            "MLFLOW_TRACKING_URI is set here. Set one. To go back to a local store, set "
+            f"`server` to null in {home / LEDGER} and run `dvc repro`."
+        )
+
+
+def _follow_move(home: Path) -> None:
+    """MLflow records absolute paths, so a moved or copied project would use its old folder."""
+    with closing(sqlite3.connect(home / DATABASE, timeout=60)) as database, database:
+        query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
+        old = database.execute(query).fetchone()[0].removesuffix("/0")
+        if old.startswith("file:") and old != (new := (home / ARTIFACTS).as_uri()):
+            for table, column in PLACES.items():
+                database.execute(
+                    f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new)
+                )
 
 
 def lock(home: Path, name: str) -> FileLock:
     return FileLock(home / ".jcnn" / f"{name}.lock")
+
+
+@contextmanager
+def turn(home: Path) -> Iterator[None]:
+    """Wait for the project's other jcnn commands that run DVC or move the champion."""
+    held = lock(home, "retrain")
+    try:
+        held.acquire(timeout=0)
+    except TimeoutError:
+        print("Waiting for another jcnn command in this project to end.", flush=True)
+        held.acquire()
+    try:
+        yield
+    finally:
+        held.release()
 
 
 @contextmanager

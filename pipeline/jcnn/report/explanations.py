@@ -16,7 +16,7 @@ from jcnn import files
 from jcnn.annotations import label_maps
 from jcnn.annotations.reading import parsing, stem
 from jcnn.annotations.shapes import Size
-from jcnn.data.images import images_at, decode, window
+from jcnn.data.images import decode, images_at, window
 from jcnn.data.intake.frames import read_header, slice_name
 from jcnn.device import choose_device, to_pixels, to_unit_range
 from jcnn.errors import DataError, SettingsError

@@ -94,10 +94,11 @@ def _ranking(results: Results) -> list[str]:
     lines = []
     for variant, cells in results.table.groupby(np.array(results.variants), sort=False):
         mean, low, high = (cells[f"accuracy{end}"].mean() for end in ("", "_low", "_high"))
-        flagged = f"{cells['uses_shortcut'].eq(True).sum()} of {len(cells)}"
+        verdicts = cells["uses_shortcut"].dropna()
+        audit = f"a shortcut is flagged in {int(verdicts.sum())} of {len(verdicts)} runs"
         lines.append(
             f"{variant or results.name}: accuracy {mean:.1%} (95% interval {100 * low:.0f} to "
-            f"{100 * high:.0f}); a shortcut is flagged in {flagged} runs."
+            f"{100 * high:.0f}); {audit if len(verdicts) else 'the audit cannot tell'}."
         )
     return lines if len(lines) <= 2 * MOST_COMPARED else []
 

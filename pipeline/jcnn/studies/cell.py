@@ -11,7 +11,6 @@ from jcnn.data import selection
 from jcnn.data.batches import Source
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
-from jcnn.errors import JcnnError
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.evaluation.intervals import rounded
 from jcnn.evaluation.robustness import measure_robustness
@@ -24,8 +23,6 @@ from jcnn.training.train import train
 
 def run_cell(cell: Cell) -> None:
     """Write what the cell's folder still lacks. Each file appears whole, the figures last."""
-    if not cell.home.is_dir():
-        raise JcnnError(f"This worker cannot see {cell.home}. Put the project on shared storage.")
     os.chdir(cell.home)
     device.keep_freed_memory()
     if cell.experiment:

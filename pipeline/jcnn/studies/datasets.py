@@ -27,11 +27,11 @@ def converted(settings: Settings, project: Settings) -> Path:
     from jcnn.data.intake import inventory
 
     data, cache = settings.data, layout.cache()
-    if data.images == project.data.images:
-        record, drawn = layout.splits_record(), layout.home() / layout.DRAWN
-    else:
-        name = files.hash_value(data.images.as_posix())[:8]
-        record, drawn = layout.home() / layout.STUDIES / "splits" / f"{name}.csv", None
+    drawn = layout.home() / layout.DRAWN if data.images == project.data.images else None
+    record = layout.splits_record()
+    if not drawn or data.labels != project.data.labels:  # Other labels may bring other splits.
+        name = files.hash_value([str(data.images), str(data.labels)])[:8]
+        record = layout.home() / layout.STUDIES / "splits" / f"{name}.csv"
     hashes = inventory.take(data, cache, drawn).as_json()
     key = files.hash_value([conversion(settings), hashes, files.read_json(layout.STAMP)])
     folder = layout.study_cache() / "data" / key

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from jcnn import config, layout
 from jcnn.config import Section, Settings
 from jcnn.errors import SettingsError, suggest
+from jcnn.operations.receipts import Receipt
 
 PRESETS = "presets"
 NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
@@ -75,6 +76,11 @@ class Study:
         return on_pets or self.definition.experiment == "ace-imagenet"
 
 
+def receipt_of(study: Study) -> Receipt:
+    """Return the proof that the study is in the MLflow store."""
+    return Receipt(f"studies/{study.name}", study.settings(), layout.home())
+
+
 def available() -> dict[str, Path]:
     paths = sorted(path for path in layout.STUDIES.glob("*") if path.suffix in (".yaml", ".yml"))
     return {path.stem: path for path in paths if path.stem not in (PRESETS, "dvc")}
@@ -116,7 +122,8 @@ def load_study(name: str, words: Sequence[str] = ()) -> Study:
     vary = {k: _listed(changes.pop(k)) if k in changes else v for k, v in definition.vary.items()}
 
     quick = "quick" in presets
-    seeds = vary.pop("seed", None) or definition.seeds or [config.load(layout.PARAMS).seed]
+    own_seed = definition.settings.get("seed", config.load(layout.PARAMS).seed)
+    seeds = vary.pop("seed", None) or definition.seeds or [own_seed]
     seeds = changes.pop("seeds", changes.pop("seed", seeds[:1] if quick else seeds))
     study = Study(
         name="-".join([name, *presets]),

@@ -114,7 +114,18 @@ def plan(study: Study) -> list[Cell]:
                 robustness=study.definition.robustness,
             )
         )
+    if not any(cell.guided for cell in cells) and _compares_guidance(vary):
+        raise DataError(
+            f"{study.file} compares kinds of guidance, but every cell would be a plain CNN. "
+            "Use a method other than cnn, and name masks in data.annotations or draw them with "
+            "`jcnn annotate`."
+        )
     return list({cell.name: cell for cell in cells}.values())
+
+
+def _compares_guidance(vary: dict[str, list[Any]]) -> bool:
+    guides = ("method", "alpha", "guidance.", "data.mask_")
+    return any(key.startswith(guides) and len(values) > 1 for key, values in vary.items())
 
 
 def masks_recipe(settings: Settings) -> list[Any]:
@@ -146,24 +157,20 @@ def _fitted(study: Study, dataset: Dataset) -> dict[str, list[Any]]:
     classes, smallest = len(dataset.classes), study.settings()
     if SIZE in vary:
         images = len(selection.split_rows(dataset, "train"))
-        kinds = len(np.unique(selection.strata(dataset.targets)))
-        vary[SIZE] = _scaled(vary[SIZE], images, fewest=max(2, kinds))
+        fewest = max(selection.fewest_images(dataset, seed) for seed in study.seeds)
+        vary[SIZE] = _scaled(vary[SIZE], images, fewest)
         smallest = study.settings({SIZE: min(filter(None, vary[SIZE]), default=None)})
     if MASKS in vary:  # Every size must hold the largest count.
         rows = selection.training_rows(dataset, smallest)
-        if not (masks := int(selection.has_drawn_mask(dataset)[rows].sum())):
-            raise DataError(
-                f"{study.file} varies {MASKS}, but no training image has a mask. "
-                "Name some in data.annotations, or draw them with `jcnn annotate`."
-            )
-        vary[MASKS] = _scaled(vary[MASKS], masks, fewest=classes)
+        masks = int(selection.has_drawn_mask(dataset)[rows].sum())
+        vary[MASKS] = _scaled(vary[MASKS], masks, fewest=max(1, min(classes, masks // 3)))
     return vary
 
 
 def _scaled(counts: list[int | None], most: int, fewest: int) -> list[int | None]:
     """Shrink counts in proportion until they fit, and keep them apart where there is room."""
     wanted = sorted({int(count) for count in counts if count})
-    if not wanted or wanted[-1] <= most:
+    if not wanted or not most or wanted[-1] <= most:
         return counts
     scaled, floor = {}, min(fewest, max(1, most - len(wanted) + 1))
     for place, count in enumerate(wanted):

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
@@ -11,6 +12,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import redirect_stderr, redirect_stdout
 from queue import SimpleQueue
 
+from jcnn import layout
 from jcnn.config import Settings
 from jcnn.errors import JcnnError, exit_on_error
 from jcnn.studies.plan import Cell
@@ -32,6 +34,8 @@ def attempt(cell: Cell) -> str | None:
     """Run a cell with its output in a log of its own. Return why it failed, if it did."""
     from jcnn.studies.cell import run_cell
 
+    if not (cell.home / layout.PARAMS).exists():
+        return f"This worker cannot see {cell.home}. Put the project on shared storage."
     cell.folder.mkdir(parents=True, exist_ok=True)
     path = cell.folder / "log.txt"
     with path.open("a", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
@@ -96,15 +100,20 @@ def _gpus(settings: Settings) -> list[str]:
 
 
 def _enter(variables: dict[str, str]) -> None:
-    """Set a worker up before it imports PyTorch, and end it if the study is killed."""
-    os.environ.update(variables)
+    os.environ.update(variables)  # Before PyTorch is imported.
+    end_with_parent()
 
-    def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
 
-    threading.Thread(target=follow_parent, daemon=True).start()
+def end_with_parent() -> None:
+    """Exit if the process that started this one is killed, and leave no orphan holding locks."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_ray(cells: list[Cell], settings: Settings) -> Iterator[Ending]:

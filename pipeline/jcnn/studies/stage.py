@@ -1,18 +1,16 @@
 """Make a study a DVC stage, and have DVC run it."""
 
-import os
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from jcnn import config, files, layout
-from jcnn.errors import JcnnError, SettingsError
+from jcnn.errors import SettingsError
+from jcnn.operations import history, store
 from jcnn.studies import datasets
-from jcnn.studies.definition import PRESETS, Study
+from jcnn.studies.definition import PRESETS, Study, receipt_of
 
 PIPELINE = layout.STUDIES / "dvc.yaml"
 HEADER = "# `jcnn study NAME` writes the stage NAME here, and `dvc repro` can then repeat it.\n"
@@ -26,12 +24,19 @@ def reproduce(study: Study) -> None:
         raise SettingsError(
             f"The stage {FETCH} reads study.pets from {layout.PARAMS}. Set it there."
         )
-    pipeline = config.read_mapping(PIPELINE)
-    if pipeline["stages"].get(study.name) != (stage := stage_of(study)):
-        pipeline["stages"][study.name] = stage
-        files.write_text(PIPELINE, HEADER + yaml.safe_dump(pipeline, sort_keys=False, width=4096))
-    if _dvc_repro(f"{PIPELINE}:{study.name}"):
-        raise JcnnError(f"The study {study.name} did not finish; the cause is above.")
+    with store.turn(home := layout.home()):
+        pipeline = config.read_mapping(PIPELINE)
+        if pipeline["stages"].get(study.name) != (stage := stage_of(study)):
+            pipeline["stages"][study.name] = stage
+            text = yaml.safe_dump(pipeline, sort_keys=False, width=4096)
+            files.write_text(PIPELINE, HEADER + text)
+        with history.open_dvc(home) as repository:
+            target = f"{PIPELINE}:{study.name}"
+            ran = [stage.name for stage in repository.reproduce([target])]
+            # DVC cannot see that the store was deleted, or is another one.
+            logged = receipt_of(study)
+            if study.name not in ran and logged.saved and not logged.result(study.name):
+                repository.reproduce([target], single_item=True, force=True)
 
 
 def preview(study: Study) -> list[str]:
@@ -40,9 +45,9 @@ def preview(study: Study) -> list[str]:
 
     if study.needs_pets and not layout.PETS.is_dir():
         return [f"{study.name} would first fetch Pets. `dvc repro {PIPELINE}:{FETCH}` does that."]
-    if _dvc_repro("validate" if _on_project_files(study) else "stamp"):
-        raise JcnnError("The data could not be prepared; the cause is above.")
-    return describe(study)
+    with store.turn(layout.home()), history.open_dvc(layout.home()) as repository:
+        repository.reproduce(["validate" if _on_project_files(study) else "stamp"])
+        return describe(study)
 
 
 def stage_of(study: Study) -> dict[str, Any]:
@@ -67,9 +72,3 @@ def stage_of(study: Study) -> dict[str, Any]:
 def _on_project_files(study: Study) -> bool:
     same = datasets.reads_project_files(study.settings(), config.load(layout.PARAMS))
     return same and not study.definition.experiment
-
-
-def _dvc_repro(target: str) -> int:
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
-    command = [sys.executable, "-m", "dvc", "repro", "--quiet", target]
-    return subprocess.run(command, env=os.environ | {"PATH": path}).returncode

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from jcnn import files
 from jcnn.operations import publish, store
-from jcnn.studies.definition import Study
+from jcnn.operations.project import project_id
+from jcnn.studies.definition import Study, receipt_of
 from jcnn.studies.plan import Cell
 
 if TYPE_CHECKING:
@@ -19,7 +20,9 @@ def log_study(study: Study, cells: list[Cell], home: Path, *, complete: bool) ->
     settings = study.settings()
     shared = {k: v for k, v in publish.params_of(settings).items() if not k.startswith("study.")}
     inputs = [cells[0].stamp, files.hash_folder(cells[0].data), study.seeds]
-    key = files.hash_value([study.name, study.definition.model_dump(), shared, inputs])
+    key = files.hash_value(
+        [project_id(home), study.name, study.definition.model_dump(), shared, inputs]
+    )
     with store.connect(settings, home) as client, store.lock(home, "publish"):
         experiment = publish.experiment_id(client, settings, home)
         found = client.search_runs([experiment], f"tags.`{STUDY_TAG}` = '{key}'")
@@ -39,6 +42,7 @@ def log_study(study: Study, cells: list[Cell], home: Path, *, complete: bool) ->
                 _log_cell(client, experiment, cell, tags)
         client.log_artifacts(parent_id, str(study.results))
         client.set_terminated(parent_id, "FINISHED" if complete else "FAILED")
+    receipt_of(study).save(study.name, parent_id, "logged")
 
 
 def _log_cell(client: "MlflowClient", experiment: str, cell: Cell, tags: dict[str, str]) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from jcnn.data.batches import Batches
 from jcnn.data.selection import strata
 from jcnn.models.classifier import Check, Classifier, Spec, is_right
+from jcnn.training.loop import diverged
 
 LUCKY_IMAGES = 2  # An earlier checkpoint that leads by less than this many images was lucky.
 
@@ -35,6 +36,8 @@ class Checkpoints:
         right = is_right(model.decide(probabilities), targets, multilabel=model.spec.multilabel)
         # The Brier score decides, as it is steadier than accuracy on a few images.
         brier = float(np.average(((probabilities - targets.float()) ** 2).mean(1), weights=weights))
+        if not math.isfinite(brier):
+            raise diverged(step)
         model.spec.history.append(
             Check(
                 step=step,

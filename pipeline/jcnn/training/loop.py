@@ -36,6 +36,12 @@ class Schedule:
         return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
 
 
+def diverged(step: int) -> JcnnError:
+    return JcnnError(
+        f"The loss stopped being a number by step {step}. Lower train.learning_rate or alpha."
+    )
+
+
 class _Step(nn.Module):
     """One forward call a step, as DDP wants, however often the objective runs the network."""
 
@@ -100,10 +106,7 @@ class Trainer:
         means = team.average(torch.stack(self._parts).mean(0)).tolist()
         self._parts = []
         if not all(map(math.isfinite, means)):
-            raise JcnnError(
-                f"The loss stopped being a number by step {self.done}. "
-                "Lower train.learning_rate or alpha."
-            )
+            raise diverged(self.done)
         return means
 
     def finish(self, batches: Iterator[Batch], title: str) -> None:
