@@ -35,7 +35,7 @@ def test_the_checkpoint_is_chosen_on_validation_data(biased):
     """With the validation labels flipped, learning only hurts, and an early checkpoint wins."""
     flipped = copy.copy(biased.dataset)
     flipped.targets = flipped.targets ^ (flipped.manifest["split"] == "val").to_numpy()[:, None]
-    settings = toy.settings(biased.folder, train__epochs=3, train__learning_rate=1e-3)
+    settings = toy.settings(biased.folder, train__steps=60, train__learning_rate=1e-3)
     early, late = (train(settings, data).spec for data in (flipped, biased.dataset))
     assert early.chosen_step < late.chosen_step == late.history[-1].step
 

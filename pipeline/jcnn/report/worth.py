@@ -51,9 +51,8 @@ def _worth(masks: int, cells: pd.DataFrame, plain: pd.DataFrame) -> str:
     gains = 100 * (pairs["accuracy"] - pairs["accuracy_plain"])
     reach = stats.t.ppf(0.975, len(gains) - 1) * gains.sem()
     low, high = gains.mean() - reach, gains.mean() + reach
-    change = (
-        f"accuracy changes by {gains.mean():+.1f} points (95% interval {low:.1f} to {high:.1f})"
-    )
+    interval = f"95% interval over cells {low:.1f} to {high:.1f}"
+    change = f"accuracy changes by {gains.mean():+.1f} points ({interval})"
     if high < 0:
         return f"{change}, so here the masks cost accuracy and are worth no images"
     if low <= 0:
