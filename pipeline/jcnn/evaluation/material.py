@@ -15,7 +15,7 @@ from jcnn.data.swap import Scenes
 from jcnn.device import Device, to_pixels, to_unit_range
 from jcnn.errors import DataError
 from jcnn.evaluation.audit import Answer, Audit, Material, run_audit
-from jcnn.models.classifier import Classifier
+from jcnn.models.classifier import Classifier, keeping_modes
 
 UNMEASURED = Quality(masks=0, iou=0, found=0)
 WANTED_A_CLASS = 50
@@ -107,11 +107,8 @@ def audit(
     def load(rows: np.ndarray) -> Scenes:
         return Scenes(images[rows], evidence[rows], torch.zeros_like(evidence[rows]))
 
-    modes = (
-        {part: part.training for part in model.modules()} if isinstance(model, nn.Module) else {}
-    )
-    try:
-        for part in modes:
+    with keeping_modes(model) as parts:
+        for part in parts:
             part.training = False
         with torch.no_grad():
             classes = answer(images[:1]).shape[1]
@@ -127,9 +124,6 @@ def audit(
             clear=~evidence.any((1, 2, 3)).cpu().numpy(),
         )
         return run_audit([answer], material)[0]
-    finally:
-        for part, training in modes.items():
-            part.training = training
 
 
 def _surest(rows: np.ndarray, confidence: np.ndarray, share: float) -> np.ndarray:

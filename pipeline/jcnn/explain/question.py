@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from jcnn.data.images import window
 from jcnn.errors import DataError, SettingsError, suggest
-from jcnn.models.classifier import Classifier
+from jcnn.models.classifier import Classifier, keeping_modes
 
 PIXELS_A_PASS = 8 * 160 * 160  # Larger batches leave a CPU's cache, and run no faster.
 
@@ -103,8 +103,7 @@ def asking(
         span=span or ((0.0, 1.0) if low >= 0 and high <= 1 else (low, high)),
         padding=_padding(images, canvas) if canvas else (0, 0, 0, 0),
     )
-    modes = {part: part.training for part in model.modules()}
-    try:
+    with keeping_modes(model):
         model.eval()
         with torch.no_grad():
             logits = torch.cat([*map(question.logits, images.split(images_a_pass(images)))])
@@ -123,9 +122,6 @@ def asking(
         yield replace(
             question, target=chosen, versus=rival, multilabel=multilabel or len(names) == 1
         )
-    finally:
-        for part, training in modes.items():
-            part.training = training
 
 
 def class_index(wanted: int | str, names: list[str]) -> int:

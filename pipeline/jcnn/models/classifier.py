@@ -1,5 +1,7 @@
 """The classifier, and the folder that stores it: safetensors weights and one JSON file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -105,6 +107,18 @@ class Classifier(nn.Module):
         with files.atomic(folder) as draft:
             files.write_json(draft / layout.MODEL_SPEC, self.spec.model_dump(mode="json"))
             (draft / layout.MODEL_WEIGHTS).write_bytes(save(weights))
+
+
+@contextmanager
+def keeping_modes(model: object) -> Iterator[list[nn.Module]]:
+    """Yield a model's modules, if it has any, and then give each its train or eval mode back."""
+    parts = list(model.modules()) if isinstance(model, nn.Module) else []
+    modes = [part.training for part in parts]
+    try:
+        yield parts
+    finally:
+        for part, training in zip(parts, modes, strict=True):
+            part.training = training
 
 
 def is_right(answers: Tensor, targets: Tensor, *, multilabel: bool) -> Tensor:

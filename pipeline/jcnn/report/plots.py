@@ -1,6 +1,5 @@
 """Training curves for the report, and the tables behind `dvc plots`."""
 
-import io
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +7,7 @@ from matplotlib.figure import Figure
 
 from jcnn import files
 from jcnn.evaluation.evaluate import Evaluation, Result
+from jcnn.report.charts import as_png
 from jcnn.report.spreadsheet import write_csv
 
 COLOURS = {"guided": "#0b7285", "plain": "#c2571a"}
@@ -45,8 +45,7 @@ def training_curves(results: dict[str, Result]) -> bytes:
         axes.set_xlabel("Step")
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].legend(frameon=False)
-    figure.savefig(png := io.BytesIO(), format="png", metadata={"Software": None})
-    return png.getvalue()
+    return as_png(figure)
 
 
 def _history(result: Result) -> pd.DataFrame:

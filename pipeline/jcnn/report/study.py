@@ -1,6 +1,5 @@
 """A study's results: results.csv, its plots, and a page with the answer first."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from PIL import Image
 
 from jcnn import files, layout
 from jcnn.report import html, worth
+from jcnn.report.charts import as_png
 from jcnn.report.spreadsheet import write_csv
 
 PLOTTED = {"accuracy": "Test accuracy", "combined_loss": "Combined loss"}
@@ -67,9 +67,9 @@ def write_results(folder: Path, results: Results) -> list[str]:
     compared = firsts if trains and len(firsts) <= MOST_COMPARED else {}
     if trains:
         known = [key for key in PLOTTED if table[key].notna().any()]
-        plots = {f"{key}.png": _png(_plot(results, key)) for key in known}
+        plots = {f"{key}.png": as_png(_plot(results, key)) for key in known}
         if compared:
-            plots["curves.png"] = _png(_curves(compared))
+            plots["curves.png"] = as_png(_curves(compared))
         is_grid = worth.is_grid(table, results.keys)
         findings = worth.mask_worth(table) if is_grid else _ranking(results)
     else:
@@ -173,8 +173,3 @@ def _tidy(axes: Axes, title: str) -> Axes:
     axes.set_title(title, fontsize=11, loc="left")
     axes.spines[["top", "right"]].set_visible(False)
     return axes
-
-
-def _png(figure: Figure) -> bytes:
-    figure.savefig(png := io.BytesIO(), format="png", metadata={"Software": None})
-    return png.getvalue()
