@@ -4,15 +4,14 @@ from pathlib import Path
 from threading import Lock
 
 import numpy as np
-from torch.nn import functional
 
 from jcnn import layout
 from jcnn.annotate.ranking import Task
 from jcnn.data import images, selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
-from jcnn.device import choose_device, to_unit_range
-from jcnn.explain.gradcam import grad_cam
+from jcnn.device import choose_device
+from jcnn.explain.gradcam import canvas_heat
 from jcnn.models.classifier import load_model
 
 
@@ -47,13 +46,10 @@ class Heatmaps:
         """Return where the model sees the task's label, in [0, 1] and at the pixels' aspect."""
         if self._model is None or task.label not in (spec := self._model.spec).classes:
             return None
-        upload = choose_device("cpu").upload
-        batch = to_unit_range(upload(images.fit(pixels, spec.size)[None]))
-        classes = upload(np.array([spec.classes]) == task.label)
+        canvas, classes = images.fit(pixels, spec.size), np.array(spec.classes) == task.label
         with self._one_at_a_time:
-            heat = grad_cam(self._model(batch), classes).detach()
-        heat = functional.interpolate(heat, spec.size, mode="bicubic").clamp(0, 1)
-        return heat[0, 0].numpy()[images.window(pixels.shape[:2], spec.size)]
+            heat = canvas_heat(self._model, canvas, choose_device("cpu"), classes)
+        return heat[images.window(pixels.shape[:2], spec.size)]
 
 
 def _belong_together(dataset: Dataset, evidence: Evidence) -> bool:

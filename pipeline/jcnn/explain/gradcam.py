@@ -1,8 +1,12 @@
 """Grad-CAM (Selvaraju et al. 2017) at the maps that a jcnn head returns."""
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from jcnn.device import Device, to_unit_range
+from jcnn.models.classifier import Classifier
 from jcnn.models.heads import Output
 
 
@@ -22,3 +26,24 @@ def grad_cam(output: Output, classes: Tensor) -> Tensor:
     (gradients,) = torch.autograd.grad(score, output.maps, create_graph=True)
     heat = (gradients.mean((2, 3), keepdim=True) * output.maps).sum(1, keepdim=True).relu()
     return heat / (heat.amax((2, 3), keepdim=True) + 1e-10)
+
+
+def canvas_heat(
+    model: Classifier, pixels: np.ndarray, device: Device, classes: np.ndarray | None = None
+) -> np.ndarray:
+    """Return one image's Grad-CAM to look at, as (height, width) in [0, 1].
+
+    Args:
+        pixels: (height, width, 3), uint8, fitted to the model's canvas.
+        classes: (classes,), true for those to explain together. By default, the model's answer.
+    """
+    with device.autocast():
+        with torch.no_grad():
+            features = model.backbone(to_unit_range(device.upload(np.array([pixels]))))[-1]
+        output = model.head(features)
+    if classes is None:
+        chosen = model.decide(model.probabilities(output.logits))
+    else:
+        chosen = device.upload(np.array([classes]))
+    heat = grad_cam(output, chosen).detach()
+    return functional.interpolate(heat, pixels.shape[:2], mode="bilinear")[0, 0].cpu().numpy()

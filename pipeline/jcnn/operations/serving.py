@@ -6,16 +6,16 @@ import os
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
-import torch
 from PIL import Image
 
 from jcnn.data import images
 from jcnn.data.intake.frames import read_header
-from jcnn.device import choose_device, to_unit_range
+from jcnn.device import choose_device
 from jcnn.errors import DataError
 from jcnn.evaluation.predict import predict
-from jcnn.explain.gradcam import grad_cam
+from jcnn.explain.gradcam import canvas_heat
 from jcnn.models.classifier import Classifier
 
 MOST_IMAGES = 1000
@@ -43,12 +43,8 @@ def answer(model: Classifier, contents: list[bytes], *, heatmap: bool) -> pd.Dat
 
 def _heatmap(model: Classifier, path: Path) -> str:
     """Return the answer's Grad-CAM as a grey PNG in base64, in the image's own proportions."""
-    size, device = model.spec.size, choose_device()
-    pixels = to_unit_range(device.upload(images.decode(path, size)[None][None].copy()))
-    with device.autocast():
-        output = model(pixels)
-    heat = grad_cam(output, model.decide(model.probabilities(output.logits))).detach()
-    canvas = torch.nn.functional.interpolate(heat, size, mode="bilinear")[0, 0]
-    grey = (canvas[images.window(read_header(path).size, size)] * 255).round().byte()
-    Image.fromarray(grey.cpu().numpy()).save(file := io.BytesIO(), "PNG")
+    size = model.spec.size
+    heat = canvas_heat(model, images.decode(path, size)[None], choose_device())
+    grey = (255 * heat[images.window(read_header(path).size, size)]).round().astype(np.uint8)
+    Image.fromarray(grey).save(file := io.BytesIO(), "PNG")
     return base64.b64encode(file.getvalue()).decode()

@@ -6,19 +6,19 @@ import numpy as np
 import torch
 from PIL import Image
 from skimage.segmentation import find_boundaries
-from torch import Tensor
 
 from jcnn.data.batches import Source
 from jcnn.data.selection import split_rows, strata
-from jcnn.device import Device, to_pixels
+from jcnn.device import to_pixels
 from jcnn.evaluation.causal_share import in_turns
 from jcnn.evaluation.evaluate import Evaluation, Result
-from jcnn.explain.gradcam import grad_cam
+from jcnn.explain.gradcam import canvas_heat
 from jcnn.models.classifier import Classifier
 from jcnn.report.heatmaps import overlay
 
 SHOWN = 6
 SIDE = 256
+OUTLINE = (0, 230, 255)
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,14 @@ def heatmap_cards(evaluation: Evaluation, *, right: bool) -> list[Card]:
     cards = []
     for place in places[in_turns(kinds)][:SHOWN]:
         row = evaluation.rows[place]
-        scenes = source.scenes(np.array([row]))
-        image, mask = scenes.images[0], scenes.any_evidence()[0, 0]
+        pixels, mask = _pixels_and_mask(source, row)
         truth = evaluation.guided.model.spec.name(source.dataset.targets[row])
-        pictures = [Picture(draw(image, mask), f"truth: {truth}")]
+        pictures = [Picture(draw(pixels, mask), f"truth: {truth}")]
         for role, result in results.items():
-            heat = _heat(result.model, scenes.images, result.answers[place], source.device)
+            heat = canvas_heat(result.model, pixels, source.device, result.answers[place])
             caption = f"{role}: {result.model.spec.name(result.answers[place])}"
             pictures.append(
-                Picture(draw(image, mask, heat), caption, bool(result.scores.right[place] == 1))
+                Picture(draw(pixels, mask, heat), caption, bool(result.scores.right[place] == 1))
             )
         cards.append(Card(source.dataset.manifest["image"][row], pictures))
     return cards
@@ -65,46 +64,44 @@ def heatmap_strip(model: Classifier, source: Source) -> Image.Image:
     rows = rows[in_turns(strata(dataset.targets)[rows])][:SHOWN]
     pictures = []
     for row in rows:
-        scenes = source.scenes(np.array([row]))
-        heat = _heat(model, scenes.images, dataset.targets[row], source.device)
-        pictures.append(draw(scenes.images[0], scenes.any_evidence()[0, 0], heat))
+        pixels, mask = _pixels_and_mask(source, row)
+        heat = canvas_heat(model, pixels, source.device, dataset.targets[row])
+        pictures.append(draw(pixels, mask, heat))
     return Image.fromarray(np.hstack([np.asarray(picture) for picture in pictures]))
 
 
 def flip_cards(evaluation: Evaluation, result: Result) -> list[Card]:
     dataset, name = evaluation.source.dataset, result.model.spec.name
-    return [
-        Card(
-            dataset.manifest["image"][flip.row],
-            [
-                Picture(draw(flip.on_own), name(dataset.targets[flip.row]), right=True),
-                Picture(draw(flip.on_other), name(flip.answer), right=False),
-            ],
-        )
-        for flip in result.audit.flips
-    ]
+    cards = []
+    for flip in result.audit.flips:
+        on_own, on_other = map(draw, to_pixels(torch.stack([flip.on_own, flip.on_other])))
+        pictures = [
+            Picture(on_own, name(dataset.targets[flip.row]), right=True),
+            Picture(on_other, name(flip.answer), right=False),
+        ]
+        cards.append(Card(dataset.manifest["image"][flip.row], pictures))
+    return cards
 
 
-def draw(image: Tensor, mask: Tensor | None = None, heat: Tensor | None = None) -> Image.Image:
-    """Draw an image (3, H, W) with a mask's outline and a heatmap in [0, 1] of any size."""
-    picture = Image.fromarray(to_pixels(image[None])[0])
+def draw(
+    pixels: np.ndarray, mask: np.ndarray | None = None, heat: np.ndarray | None = None
+) -> Image.Image:
+    """Draw an image (H, W, 3) at the gallery's size, with a mask's outline and a heatmap."""
+    picture = Image.fromarray(pixels)
     scale = SIDE / (picture.width * picture.height) ** 0.5
     size = round(picture.width * scale), round(picture.height * scale)
 
-    def resized(plane: Tensor) -> np.ndarray:
-        layer = Image.fromarray(plane.float().cpu().numpy())
+    def resized(plane: np.ndarray) -> np.ndarray:
+        layer = Image.fromarray(plane.astype(np.float32))
         return np.asarray(layer.resize(size, Image.Resampling.BILINEAR))
 
     picture = picture.resize(size, Image.Resampling.BICUBIC)
-    pixels = np.array(picture if heat is None else overlay(picture, resized(heat)))
+    shown = np.array(picture if heat is None else overlay(picture, resized(heat)))
     if mask is not None:
-        pixels[find_boundaries(resized(mask) > 0.5)] = (0, 230, 255)
-    return Image.fromarray(pixels)
+        shown[find_boundaries(resized(mask) > 0.5)] = OUTLINE
+    return Image.fromarray(shown)
 
 
-def _heat(model: Classifier, images: Tensor, answer: np.ndarray, device: Device) -> Tensor:
-    with device.autocast():
-        with torch.no_grad():
-            features = model.backbone(images)[-1]
-        output = model.head(features)
-    return grad_cam(output, device.upload(answer[None])).detach()[0, 0]
+def _pixels_and_mask(source: Source, row: int) -> tuple[np.ndarray, np.ndarray]:
+    scenes = source.scenes(np.array([row]))
+    return to_pixels(scenes.images)[0], scenes.any_evidence()[0, 0].cpu().numpy()
