@@ -22,7 +22,8 @@ def test_the_page_escapes_names_loads_nothing_and_shows_the_mask_on_its_image(tm
     assert "The run stopped" in page
     assert "<img src=x>" not in page
     assert "<script" not in page
-    assert "http" not in re.sub(r'base64,[^"]+', "", page)
+    assert "://" not in page
+    assert "default-src 'none'" in page
     encoded = re.findall(r'src="data:image/jpeg;base64,([^"]+)"', page)
     assert len(encoded) == 2
     red = np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded[0]))))[16, :, 0]

@@ -4,6 +4,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 Z = 1.96
 
@@ -22,6 +23,13 @@ def proportion(scores: np.ndarray) -> Estimate | None:
     centre = (mean + Z**2 / (2 * count)) / (1 + Z**2 / count)
     reach = Z * (mean * (1 - mean) / count + Z**2 / (4 * count**2)) ** 0.5 / (1 + Z**2 / count)
     return Estimate(mean, max(0.0, centre - reach), min(1.0, centre + reach))
+
+
+def student_mean(values: np.ndarray) -> Estimate:
+    """Return the mean of two or more unbounded values, with Student's interval."""
+    mean, count = float(np.mean(values)), len(values)
+    reach = float(stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / count**0.5)
+    return Estimate(mean, mean - reach, mean + reach)
 
 
 def balanced_proportion(scores: np.ndarray, groups: np.ndarray) -> Estimate:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from jcnn.errors import SettingsError
 from jcnn.explain.causal import Effects
+from jcnn.report.charts import tidy
 
 AGAINST = (40, 150, 255)
 STRONGEST = 5
@@ -48,11 +49,10 @@ def plot_curves(effects: Effects, image: Tensor, regions: Sequence[int] | None =
         x, y = (np.arange(length) - 1 for length in members.shape[::-1])
         where.contour(x, y, members, [0.5], colors=line.get_color())
     curves.axhline(0, color="grey", linewidth=0.5)
-    curves.set(xlabel="What the region is set to", ylabel="ACE")
+    tidy(curves).set(xlabel="What the region is set to", ylabel="ACE")
     if coloured:
         swatches = curves.set_xticks(places, ["■"] * len(places), fontsize=20)
         for swatch, colour in zip(swatches, effects.levels, strict=True):
             swatch.label1.set_color(np.interp(colour, effects.span, (0, 1)))
-    curves.spines[["top", "right"]].set_visible(False)
     curves.legend(title="Region", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure

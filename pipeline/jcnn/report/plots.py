@@ -7,15 +7,10 @@ from matplotlib.figure import Figure
 
 from jcnn import files
 from jcnn.evaluation.evaluate import Evaluation, Result
-from jcnn.report.charts import as_png
+from jcnn.report.charts import CURVES, as_png, tidy
 from jcnn.report.spreadsheet import write_csv
 
 COLOURS = {"guided": "#0b7285", "plain": "#c2571a"}
-CURVES = {
-    "class_loss": "Cross-entropy in training",
-    "mask_loss": "Guidance loss in training",
-    "val_accuracy": "Validation accuracy, balanced",
-}
 
 
 def write_dvc_plots(evaluation: Evaluation, folder: Path) -> None:
@@ -41,9 +36,7 @@ def training_curves(results: dict[str, Result]) -> bytes:
             axes.plot(line, ".-", color=colour, label=role)
             chosen = line.loc[[result.model.spec.chosen_step]]
             axes.plot(chosen, "o", color=colour, markersize=9, fillstyle="none")
-        axes.set_title(title, fontsize=10, loc="left")
-        axes.set_xlabel("Step")
-        axes.spines[["top", "right"]].set_visible(False)
+        tidy(axes, title).set_xlabel("Step")
     figure.axes[0].legend(frameon=False)
     return as_png(figure)
 

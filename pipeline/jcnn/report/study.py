@@ -7,21 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import rc_context
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
 from jcnn import files, layout
 from jcnn.report import html, worth
-from jcnn.report.charts import as_png
+from jcnn.report.charts import CURVES, as_png, tidy
 from jcnn.report.spreadsheet import write_csv
 
 PLOTTED = {"accuracy": "Test accuracy", "combined_loss": "Combined loss"}
-CURVES = {
-    "class_loss": "Cross-entropy",
-    "mask_loss": "Guidance loss",
-    "val_accuracy": "Validation accuracy",
-}
 SHOWN = {
     **PLOTTED,
     "worst_group_accuracy": "Worst group",
@@ -137,7 +131,7 @@ def _figures(table: pd.DataFrame) -> list[list[str]]:
 
 def _plot(results: Results, key: str) -> Figure:
     figure = Figure(figsize=(5.6, 3.6), dpi=130, layout="constrained")
-    axes, table = _tidy(figure.subplots(), PLOTTED[key]), results.table.astype({key: float})
+    axes, table = tidy(figure.subplots(), PLOTTED[key]), results.table.astype({key: float})
     if not worth.is_grid(table, results.keys):
         axes.plot(
             table[key], [variant or results.name for variant in results.variants], "o", alpha=0.7
@@ -159,7 +153,7 @@ def _plot(results: Results, key: str) -> Figure:
 
 def _curves(folders: dict[str, Path]) -> Figure:
     figure = Figure(figsize=(11.2, 3.4), dpi=130, layout="constrained")
-    panels = [_tidy(*pair) for pair in zip(figure.subplots(1, 3), CURVES.values(), strict=True)]
+    panels = [tidy(*pair) for pair in zip(figure.subplots(1, 3), CURVES.values(), strict=True)]
     for variant, folder in folders.items():
         history = pd.DataFrame(files.read_json(folder / "model" / layout.MODEL_SPEC)["history"])
         for axes, key in zip(panels, CURVES, strict=True):
@@ -167,9 +161,3 @@ def _curves(folders: dict[str, Path]) -> Figure:
             axes.set_xlabel("Step")
     panels[0].legend(frameon=False, fontsize=8)
     return figure
-
-
-def _tidy(axes: Axes, title: str) -> Axes:
-    axes.set_title(title, fontsize=11, loc="left")
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes

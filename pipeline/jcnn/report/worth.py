@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+
+from jcnn.evaluation.intervals import student_mean
 
 SIZE, MASKS = "data.train_size", "data.mask_count"
 
@@ -48,11 +49,9 @@ def _worth(masks: int, cells: pd.DataFrame, plain: pd.DataFrame) -> str:
     pairs = cells.merge(plain, on=[SIZE, "seed"], suffixes=("", "_plain"))
     if pairs[SIZE].nunique() < 2:
         return "too few cells finished to tell"
-    gains = 100 * (pairs["accuracy"] - pairs["accuracy_plain"])
-    reach = stats.t.ppf(0.975, len(gains) - 1) * gains.sem()
-    low, high = gains.mean() - reach, gains.mean() + reach
+    gain, low, high = student_mean(100 * (pairs["accuracy"] - pairs["accuracy_plain"]).to_numpy())
     interval = f"95% interval over cells {low:.1f} to {high:.1f}"
-    change = f"accuracy changes by {gains.mean():+.1f} points ({interval})"
+    change = f"accuracy changes by {gain:+.1f} points ({interval})"
     if high < 0:
         return f"{change}, so here the masks cost accuracy and are worth no images"
     if low <= 0:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from jcnn.errors import DataError
 from jcnn.explain.causal import Effects, causal_effects
+from jcnn.report.charts import tidy
 from jcnn.studies.attribution import figures
 
 PAIRS = ((5, 6), (0, 9))
@@ -137,7 +138,7 @@ def _draw(
     exact: Effects,
     taylor: Effects,
 ) -> Figure:
-    figure = Figure(figsize=(13, 2.9), layout="constrained")
+    figure = Figure(figsize=(13, 2.9), dpi=130, layout="constrained")
     *maps, curves = figure.subplots(1, 5, width_ratios=(1, 1, 1.15, 1.15, 1.9))
     maps[0].imshow(images.mean((0, 1)).numpy(), cmap="grey")
     codes = sum(code * own for code, own in enumerate(kinds.values(), start=1))
@@ -151,8 +152,7 @@ def _draw(
     for kind, own in kinds.items():
         peak = np.argmax(exact.a_ace * own.flatten())
         curves.plot(exact.levels, exact.curves[peak], ".-", color=KINDS[kind], label=kind)
-    curves.set_title(f"ACE on p({pair[0]}) at each kind's peak", fontsize=10)
+    tidy(curves, f"ACE on p({pair[0]}) at each kind's peak")
     curves.set_xlabel("Level that the pixel is set to")
-    curves.spines[["top", "right"]].set_visible(False)
     curves.legend(frameon=False, fontsize=8)
     return figure

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy import stats
 
 from jcnn import files
-from jcnn.evaluation.intervals import proportion
+from jcnn.evaluation.intervals import proportion, student_mean
+from jcnn.report.charts import as_png
 
 Row = dict[str, float | None]
 
@@ -16,11 +16,9 @@ Row = dict[str, float | None]
 def mean(name: str, values: Sequence[float] | np.ndarray) -> Row:
     """Return the mean of the finite values with Student's interval, as `name[_low|_high]`."""
     finite = np.asarray(values, float)[np.isfinite(values)]
-    centre = float(finite.mean()) if len(finite) else None
-    if centre is None or len(finite) < 2:
-        return _row(name, centre, None, None)
-    reach = float(stats.t.ppf(0.975, len(finite) - 1) * stats.sem(finite))
-    return _row(name, centre, centre - reach, centre + reach)
+    if len(finite) < 2:
+        return _row(name, float(finite[0]) if len(finite) else None, None, None)
+    return _row(name, *student_mean(finite))
 
 
 def share(name: str, hits: np.ndarray) -> Row:
@@ -37,7 +35,7 @@ def ratio(name: str, above: Sequence[float], below: Sequence[float]) -> Row:
 
 def save(figure: Figure, target: Path) -> None:
     with files.atomic(target) as draft:
-        figure.savefig(draft, dpi=130, metadata={"Software": None})
+        draft.write_bytes(as_png(figure))
 
 
 def _row(name: str, value: float | None, low: float | None, high: float | None) -> Row:

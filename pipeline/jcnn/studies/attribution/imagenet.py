@@ -121,7 +121,7 @@ def _examine(model: nn.Module, picture: Image.Image, pet: np.ndarray) -> Finding
 
 
 def _draw(findings: list[Finding]) -> Figure:
-    figure = Figure(figsize=(1.9 * len(findings), 5.7), layout="constrained")
+    figure = Figure(figsize=(1.9 * len(findings), 5.7), dpi=130, layout="constrained")
     for column, one in zip(
         figure.subplots(3, len(findings), squeeze=False).T, findings, strict=True
     ):
