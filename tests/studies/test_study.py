@@ -64,6 +64,7 @@ def test_a_study_names_a_failed_cell_goes_on_and_logs_each_cell_once(project, br
     children = [r.data for r in runs if r.data.tags.get("mlflow.parentRunId") == parent.run_id]
     assert [child.params["data.mask_count"] for child in children] == ["0", "4"] * 2
     assert [child.metrics["accuracy"] for child in children] == table["accuracy"].tolist()
+    assert "curves/val_accuracy" in children[0].metrics
 
     tab = browser.new_page()
     tab.goto((project.folder / "studies/results/mine/report.html").as_uri())

@@ -52,8 +52,7 @@ def run_key(settings: Settings, folder: Path) -> str:
     """Hash the settings and the outcome of the run in a folder."""
     models = (files.hash_folder(folder / model) for model in MODELS.values())
     outcome = [files.read_json(folder / layout.METRICS), *models]
-    params = {k: v for k, v in params_of(settings).items() if not k.startswith("study.")}
-    return files.hash_value([params, outcome])
+    return files.hash_value([defining_params(settings), outcome])
 
 
 @contextmanager
@@ -92,7 +91,9 @@ def _log(registry: Registry, folder: Path, key: str, commit: str, name: str | No
     tags[PROJECT_TAG] = registry.project
     with mlflow.start_run(experiment_id=registry.experiment, run_name=name, tags=tags) as run:
         mlflow.log_params(params_of(settings))
-        registry.client.log_batch(run.info.run_id, metrics=metrics_of(metrics, models))
+        for section, figures in metrics.items():
+            points = metrics_of(figures, models.get(section), f"{section}.")
+            registry.client.log_batch(run.info.run_id, points)
         for path in (layout.REPORT, layout.METRICS):
             mlflow.log_artifact(str(folder / path))
         params = (folder / layout.PARAMS).read_text("utf-8")
@@ -109,12 +110,21 @@ def params_of(settings: Settings) -> dict[str, str]:
     }
 
 
-def metrics_of(metrics: Mapping[str, Any], models: Mapping[str, Path]) -> list["Metric"]:
-    """Return metrics.json's figures, and the curves of model folders by role, for `log_batch`."""
+def defining_params(settings: Settings) -> dict[str, str]:
+    """Return the params that tell runs apart. Where a study's cells are run does not."""
+    return {k: v for k, v in params_of(settings).items() if not k.startswith("study.")}
+
+
+def metrics_of(figures: Mapping[str, Any], model: Path | None, prefix: str = "") -> list["Metric"]:
+    """Return the figures that are known, and a model folder's curves, for `log_batch`."""
     from mlflow.entities import Metric
 
+    points = [(prefix + name, value, 0) for name, value in figures.items() if value is not None]
+    for check in files.read_json(model / layout.MODEL_SPEC)["history"] if model else []:
+        step = check.pop("step")
+        points += [(f"curves/{prefix}{name}", value, step) for name, value in check.items()]
     now = int(time.time() * 1000)
-    return [Metric(name, float(value), now, step) for name, value, step in _points(metrics, models)]
+    return [Metric(name, float(value), now, step) for name, value, step in points]
 
 
 def experiment_id(client: "MlflowClient", settings: Settings, home: Path) -> str:
@@ -144,18 +154,6 @@ def _origin(folder: Path) -> dict[str, str]:
 def _verdicts(metrics: dict[str, Any]) -> dict[str, str]:
     words = {True: "true", False: "false", None: "cannot tell"}
     return {f"{role}.uses_shortcut": words[metrics[role]["uses_shortcut"]] for role in MODELS}
-
-
-def _points(
-    metrics: Mapping[str, Any], models: Mapping[str, Path]
-) -> Iterator[tuple[str, float, int]]:
-    for section, figures in metrics.items():
-        known = {name: value for name, value in figures.items() if value is not None}
-        yield from ((f"{section}.{name}", value, 0) for name, value in known.items())
-    for role, folder in models.items():
-        for check in files.read_json(folder / layout.MODEL_SPEC)["history"]:
-            step = check.pop("step")
-            yield from ((f"curves/{role}.{name}", value, step) for name, value in check.items())
 
 
 def _log_model(folder: Path, name: str) -> str:

@@ -56,6 +56,10 @@ class Cell:
         return f"{self.variant} seed={self.settings.seed}".strip()
 
     @property
+    def model(self) -> Path:
+        return self.folder / "model"
+
+    @property
     def outcomes(self) -> list[Path]:
         return [self.folder / name for name in (FIGURES, ROBUSTNESS)[: 1 + self.robustness]]
 

@@ -18,7 +18,7 @@ STUDY_TAG, CELL_TAG, PARENT_TAG = "jcnn.study_key", "jcnn.cell_key", "mlflow.par
 def log_study(study: Study, cells: list[Cell], home: Path, *, complete: bool) -> None:
     """Log what the store lacks. Other code, data or settings get a new parent run."""
     settings = study.settings()
-    shared = {k: v for k, v in publish.params_of(settings).items() if not k.startswith("study.")}
+    shared = publish.defining_params(settings)
     inputs = [cells[0].stamp, files.hash_folder(cells[0].data), study.seeds]
     key = files.hash_value(
         [project_id(home), study.name, study.definition.model_dump(), shared, inputs]
@@ -46,14 +46,10 @@ def log_study(study: Study, cells: list[Cell], home: Path, *, complete: bool) ->
 
 
 def _log_cell(client: "MlflowClient", experiment: str, cell: Cell, tags: dict[str, str]) -> None:
-    from mlflow.entities import Metric, Param
+    from mlflow.entities import Param
 
     run = client.create_run(experiment, None, tags, cell.name).info.run_id
-    curves = {} if cell.experiment else {"guided": cell.folder / "model"}
-    metrics = [  # A cell has one model, so its figures need no role.
-        Metric(point.key.replace("guided.", ""), point.value, point.timestamp, point.step)
-        for point in publish.metrics_of({"guided": cell.figures()}, curves)
-    ]
+    metrics = publish.metrics_of(cell.figures(), None if cell.experiment else cell.model)
     params = [Param(*pair) for pair in publish.params_of(cell.settings).items()]
     client.log_batch(run, metrics, params)
     client.set_terminated(run)
