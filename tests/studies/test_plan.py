@@ -8,9 +8,11 @@ import yaml
 from jcnn import files, layout
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
+from jcnn.data.intake.convert import convert
 from jcnn.data.intake.splits import SPLITS
 from jcnn.errors import DataError, SettingsError
 from jcnn.studies import stage
+from jcnn.studies.cell import run_cell
 from jcnn.studies.definition import available, load_study
 from jcnn.studies.plan import _scaled, plan
 from tests import toy
@@ -26,7 +28,7 @@ def project(biased, tmp_path, monkeypatch):
     files.write_json(layout.PARAMS, toy.settings(biased.folder).model_dump(mode="json"))
 
 
-def test_every_shipped_study_loads_with_every_preset():
+def test_every_shipped_study_loads_and_the_paper_preset_wins():
     presets = ["pets", "brain", "idrid", "aeroplane-cow", "authors", "quick"]
     for name in available():
         assert load_study(name).definition.question.endswith("?")
@@ -72,6 +74,7 @@ def test_cells_that_would_do_the_same_work_share_it():
     same = zip(folders("heatmaps"), folders("heatmaps", "alpha=3"), strict=True)
     assert [first == second for first, second in same] == [True, False, False, False]
     assert not set(folders("heatmaps")) & set(folders("heatmaps", "train.epochs=3"))
+    assert folders("heatmaps") == folders("heatmaps", "study.workers=3", "tracking.model=other")
 
 
 def test_each_stands_for_the_classes():
@@ -101,6 +104,19 @@ def test_a_wrong_study_is_refused_by_name(text, message):
 def test_guidance_is_not_compared_where_nothing_would_guide():
     with pytest.raises(DataError, match="every cell would be a plain CNN"):
         plan(load_study("grid", ["method=cnn"]))
+
+
+def test_a_cell_whose_chosen_class_has_no_masks_trains_the_plain_model(tmp_path, monkeypatch):
+    monkeypatch.setattr("jcnn.device.keep_freed_memory", lambda: None)  # It would outlast the test.
+    folder = toy.write(tmp_path / "toy", classes=("disc", "ok"), count=12)
+    settings = toy.settings(folder, train__steps=2, data__mask_classes=["ok"])
+    files.write_json(layout.PARAMS, settings.model_dump(mode="json"))
+    convert(settings, layout.DATASET, layout.cache(), layout.splits_record())
+    Path("studies/mine.yaml").write_text("vary: {method: [cnn, jcnn-c]}")
+    plain, other = plan(load_study("mine"))
+    for cell in (plain, other):
+        run_cell(cell)
+    assert files.hash_folder(other.model) == files.hash_folder(plain.model)
 
 
 def test_a_study_with_splits_of_its_own_leaves_the_projects_alone(biased):

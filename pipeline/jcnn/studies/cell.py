@@ -18,7 +18,7 @@ from jcnn.models.classifier import Classifier, load_model
 from jcnn.report.gallery import heatmap_strip
 from jcnn.studies.plan import FIGURES, ROBUSTNESS, Cell, masks_recipe
 from jcnn.training.propagation.propagate import drawn_evidence, propagate, rows_that_matter
-from jcnn.training.train import train
+from jcnn.training.train import is_guided, train
 
 
 def run_cell(cell: Cell) -> None:
@@ -52,16 +52,20 @@ def run_cell(cell: Cell) -> None:
 
 
 def _model(cell: Cell, dataset: Dataset) -> Classifier:
-    settings, folder = cell.settings, cell.folder / "model"
-    if not folder.exists():
-        evidence = None
-        if cell.guided and (settings.guidance.propagate or settings.guidance.swap):
-            evidence = _masks(cell, settings, dataset)
-        elif cell.guided:
-            evidence = drawn_evidence(settings, dataset)
-        cache = cell.home / layout.CACHE
-        train(settings, dataset, evidence, cache=cache, stamp=cell.stamp).save(folder)
-    return load_model(folder)
+    if not cell.model.exists():
+        evidence, cache = _guidance(cell, dataset), cell.home / layout.CACHE
+        train(cell.settings, dataset, evidence, cache=cache, stamp=cell.stamp).save(cell.model)
+    return load_model(cell.model)
+
+
+def _guidance(cell: Cell, dataset: Dataset) -> Evidence | None:
+    """Return the masks to train with, or None where the pipeline would train a plain model."""
+    if not cell.guided:
+        return None
+    settings = cell.settings
+    estimates = settings.guidance.propagate or settings.guidance.swap
+    evidence = _masks(cell, settings, dataset) if estimates else drawn_evidence(settings, dataset)
+    return evidence if is_guided(settings, evidence) else None
 
 
 def _masks(cell: Cell, settings: Settings, dataset: Dataset) -> Evidence:

@@ -23,6 +23,14 @@ SIZE, MASKS, MASK_CLASSES = "data.train_size", "data.mask_count", "data.mask_cla
 ALL_MASKS = {SIZE: None, MASKS: None, MASK_CLASSES: None, "data.mask_kind": "exact"}
 FIGURES, ROBUSTNESS = "figures.json", "robustness.json"
 
+# Settings, by how their keys begin.
+GUIDANCE = ("method", "alpha", "guidance.", "data.mask_")
+NOT_FOR_TRAINING = ("tracking.", "promotion.", "study.")
+IN_THE_DATA = (  # The converted data's hash and size stand for these.
+    *("data.images", "data.annotations", "data.labels", "data.foreground"),
+    *("data.size", "data.val_share", "data.test_share"),
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
@@ -32,7 +40,7 @@ class Cell:
         folder: Where its outcome is kept. Cells that would do the same work share one.
         data: The converted data set, or an experiment's source.
         yardstick: The settings of the masks that every cell of the study is judged by.
-        guided: Whether masks take part in training.
+        guided: Whether masks may take part in training. If not, it needs none estimated.
     """
 
     varied: dict[str, Any]
@@ -128,8 +136,7 @@ def plan(study: Study) -> list[Cell]:
 
 
 def _compares_guidance(vary: dict[str, list[Any]]) -> bool:
-    guides = ("method", "alpha", "guidance.", "data.mask_")
-    return any(key.startswith(guides) and len(values) > 1 for key, values in vary.items())
+    return any(key.startswith(GUIDANCE) and len(values) > 1 for key, values in vary.items())
 
 
 def masks_recipe(settings: Settings) -> list[Any]:
@@ -139,13 +146,10 @@ def masks_recipe(settings: Settings) -> list[Any]:
 
 
 def _training(settings: Settings, guided: bool) -> Any:
-    """Return the settings that the model depends on. A plain one ignores most."""
-    used = settings.model_dump(mode="json", include={"seed", "model", "train"})
-    used["data"] = [settings.data.train_size, settings.data.no_evidence]
-    if not guided:
-        return used, settings.method == "jcnn-f"  # That method's twin has its head.
-    guidance = settings.model_dump(include={"method", "alpha", "guidance"})
-    return used, guidance, settings.data.mask_count, masks_recipe(settings)
+    """Return all but the settings known not to matter, so that no model is wrongly shared."""
+    ignored = (*NOT_FOR_TRAINING, *IN_THE_DATA, *(() if guided else GUIDANCE))
+    used = {key: value for key, value in settings.flat().items() if not key.startswith(ignored)}
+    return used, settings.method == "jcnn-f"  # That method's twin has its head.
 
 
 def _fitted(study: Study, dataset: Dataset) -> dict[str, list[Any]]:

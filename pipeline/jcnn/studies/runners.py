@@ -56,9 +56,9 @@ def _locally(cells: list[Cell], settings: Settings) -> Iterator[Ending]:
 
     gpus, cores = _gpus(settings), cpu_count(only_physical_cores=True)
     workers = settings.study.workers
-    workers = min(
-        len(gpus) or min(cores, MOST_CPU_WORKERS) if workers == "auto" else workers, len(cells)
-    )
+    if workers == "auto":
+        workers = len(gpus) or min(cores, MOST_CPU_WORKERS)
+    workers = min(workers, len(cells))
     threads = os.environ.get("OMP_NUM_THREADS", str(max(1, cores // workers)))
 
     def start(number: int) -> ProcessPoolExecutor:
