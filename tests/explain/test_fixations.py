@@ -81,6 +81,13 @@ def test_a_concatenation_leads_to_the_branch_that_owns_the_channel():
     assert found == [[[0, 1]], [[1, 0]]]
 
 
+def test_a_dense_layer_may_be_a_function_with_named_arguments():
+    def dense(features):
+        return nn.functional.linear(features, weight=torch.ones(1, 4), bias=torch.zeros(1))
+
+    assert traced(Join(dense, nn.Flatten()), [[[1, 2], [5, 3]]]) == [[1, 0]]
+
+
 def test_a_lone_fixation_is_left_out_of_the_map():
     image = torch.zeros(25, 40, 40)
     for channel in range(24):

@@ -114,7 +114,9 @@ class _Tracer:
         channels = units // after.shape[2:].numel()
         return channels * before.shape[2:].numel() + peaks.flatten()[units]
 
-    def _dense(self, step: Step, units: Tensor, input: Tensor, weight: Tensor, *_: Any) -> Tensor:
+    def _dense(
+        self, step: Step, units: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None = None
+    ) -> Tensor:
         products = self._weights(step, weight)[units] * input.flatten()
         return products.argmax(1) if _is_flattened_map(step.inputs[0]) else _positive(products)[1]
 
@@ -132,10 +134,8 @@ class _Tracer:
     ) -> Tensor:
         outputs, *cell = torch.unravel_index(units, step.value.shape[1:])
         size, kernel = units.new_tensor(input.shape[2:]), units.new_tensor(weight.shape[2:])
-        spacing, centres = (
-            units.new_tensor(dilation),
-            torch.stack(cell, 1) * units.new_tensor(stride),
-        )
+        spacing = units.new_tensor(dilation)
+        centres = torch.stack(cell, 1) * units.new_tensor(stride)
         if isinstance(padding, str):
             margin = spacing * (kernel - 1) // 2 * (padding == "same")
         else:
