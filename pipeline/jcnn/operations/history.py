@@ -3,7 +3,6 @@
 import filecmp
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import Any
 
 from jcnn import files, layout
 from jcnn.errors import JcnnError
+from jcnn.operations import git
 
 KEPT = Path("data/kept")
 RECORDED = (
@@ -19,10 +19,7 @@ RECORDED = (
     *("splits.csv", "metrics.json", "data/.gitignore", "*.dvc"),
 )
 # A scheduler's account often has no git identity, and never has the user's signing key.
-AS_JCNN = (
-    *("-c", "user.name=jcnn", "-c", "user.email=jcnn@localhost"),
-    *("-c", "commit.gpgSign=false", "-c", "tag.gpgSign=false"),
-)
+AS_JCNN = {**git.STAND_IN_AUTHOR, "commit.gpgSign": "false", "tag.gpgSign": "false"}
 
 
 def tag_of(key: str) -> str:
@@ -30,7 +27,7 @@ def tag_of(key: str) -> str:
 
 
 def is_recorded(home: Path, key: str) -> bool:
-    return bool(_git(home, "tag", "--list", tag_of(key)))
+    return bool(git.run(home, "tag", "--list", tag_of(key)))
 
 
 def version_data(home: Path, sources: Iterable[str], *, copy: bool) -> None:
@@ -65,17 +62,17 @@ def record(home: Path, key: str, name: str) -> str:
     """Commit and tag the files that define the run in the workspace. Return the commit."""
     commit(home, RECORDED, f"Record run {name}")
     if not is_recorded(home, key):
-        _git(home, "tag", "--annotate", "--message", f"Run {name}", tag_of(key))
-    return _git(home, "rev-parse", f"{tag_of(key)}^{{commit}}")
+        git.run(home, "tag", "--annotate", "--message", f"Run {name}", tag_of(key), config=AS_JCNN)
+    return git.run(home, "rev-parse", f"{tag_of(key)}^{{commit}}")
 
 
 def commit(home: Path, patterns: Sequence[str], message: str) -> None:
     """Commit these paths alone, and leave whatever else the user has changed or staged."""
     listing = "ls-files", "-z", "--cached", "--others", "--exclude-standard"
-    if names := _git(home, *listing, "--", *patterns).split("\0")[:-1]:
-        _git(home, "add", "--all", "--force", "--", *names)
-        if _git(home, "status", "--porcelain", "--", *names):
-            _git(home, "commit", "--message", message, "--", *names)
+    if names := git.run(home, *listing, "--", *patterns).split("\0")[:-1]:
+        git.run(home, "add", "--all", "--force", "--", *names)
+        if git.run(home, "status", "--porcelain", "--", *names):
+            git.run(home, "commit", "--message", message, "--", *names, config=AS_JCNN)
 
 
 def fetch(home: Path, key: str, paths: Iterable[Path], folder: Path) -> str | None:
@@ -85,7 +82,7 @@ def fetch(home: Path, key: str, paths: Iterable[Path], folder: Path) -> str | No
 
     if not is_recorded(home, key):
         return None
-    revision = _git(home, "rev-parse", f"{tag_of(key)}^{{commit}}")
+    revision = git.run(home, "rev-parse", f"{tag_of(key)}^{{commit}}")
     try:
         recorded = DVCFileSystem(str(home), rev=revision)
         for path in paths:
@@ -98,9 +95,9 @@ def fetch(home: Path, key: str, paths: Iterable[Path], folder: Path) -> str | No
 
 def forget(home: Path, keys: Iterable[str]) -> None:
     """Remove these runs' tags, so that `collect_garbage` no longer spares their files."""
-    known = _git(home, "tag", "--list", "jcnn/*").split()
+    known = git.run(home, "tag", "--list", "jcnn/*").split()
     if tags := [tag_of(key) for key in keys if tag_of(key) in known]:
-        _git(home, "tag", "--delete", *tags)
+        git.run(home, "tag", "--delete", *tags)
 
 
 def collect_garbage(home: Path) -> None:
@@ -141,10 +138,3 @@ def open_dvc(home: Path, config: dict[str, Any] | None = None) -> Iterator[Any]:
     except DvcException as error:
         cause = f": {error.__cause__}" if error.__cause__ else ""
         raise JcnnError(f"DVC stopped: {error}{cause}") from None
-
-
-def _git(home: Path, *arguments: str) -> str:
-    done = subprocess.run(["git", *AS_JCNN, *arguments], cwd=home, capture_output=True, text=True)
-    if done.returncode:
-        raise JcnnError(f"`git {arguments[0]}` failed in {home}: {done.stderr.strip()}")
-    return done.stdout.strip()

@@ -2,7 +2,6 @@
 
 import io
 import shutil
-import subprocess
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,13 +9,13 @@ from typing import Any
 
 from jcnn import config, files, layout
 from jcnn.errors import JcnnError, SettingsError
+from jcnn.operations import git
 from jcnn.operations.stamp import check_backbones
 
 FORMAT_VERSION = 1
 VERSION_FILE = "jcnn.json"
 PIPELINE_FILES = ("stages", "studies", "dvc.yaml", "params.yaml", VERSION_FILE)
 HOUSEKEEPING_FILES = (".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore")
-STAND_IN_AUTHOR = {"user.name": "jcnn", "user.email": "jcnn@localhost"}
 
 
 def find_project() -> Path:
@@ -56,17 +55,17 @@ def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
     for name in HOUSEKEEPING_FILES:
         files.write_text(folder / name, (layout.template() / name).read_text("utf-8"))
     (folder / "data").mkdir(exist_ok=True)
-    _git(folder, "init")
+    git.run(folder, "init")
     remarks = []
-    if not _knows_author(folder):
-        for key, value in STAND_IN_AUTHOR.items():
-            _git(folder, "config", key, value)
+    if not git.knows_author(folder):
+        for key, value in git.STAND_IN_AUTHOR.items():
+            git.run(folder, "config", key, value)
         remarks.append(
             "git has no user here and DVC experiments need one, so this project commits as "
             "`jcnn`. Change that with `git config user.name` and `git config user.email`."
         )
-    _git(folder, "add", "--force", *names)
-    _git(folder, "commit", "--message", "Start a jcnn project", *names)
+    git.run(folder, "add", "--force", *names)
+    git.run(folder, "commit", "--message", "Start a jcnn project", *names)
     return remarks
 
 
@@ -76,7 +75,7 @@ def upgrade_project(folder: Path) -> None:
         raise JcnnError(f"{folder} has no {VERSION_FILE}, so `jcnn init` did not make it.")
     if files.read_json(folder / VERSION_FILE)["format_version"] > FORMAT_VERSION:
         raise JcnnError(f"{folder} is from a newer jcnn. Upgrade the package, not the project.")
-    if changed := _git(folder, "status", "--porcelain", "stages", "dvc.yaml"):
+    if changed := git.run(folder, "status", "--porcelain", "stages", "dvc.yaml"):
         raise JcnnError(f"An upgrade would overwrite these changes. Commit them first:\n{changed}")
     _write_pipeline(folder, config.load(folder / layout.PARAMS).flat(), project_id(folder))
 
@@ -109,15 +108,3 @@ def _write_pipeline(folder: Path, values: Mapping[str, Any], identity: str) -> N
 
 def _spell_null(representer: Any, _: None) -> Any:
     return representer.represent_scalar("tag:yaml.org,2002:null", "null")
-
-
-def _knows_author(folder: Path) -> bool:
-    command = ["git", "-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"]
-    return subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise JcnnError(f"`git {arguments[0]}` failed in {folder}: {done.stderr.strip()}")
-    return done.stdout

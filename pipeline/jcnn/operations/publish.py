@@ -1,7 +1,6 @@
 """Copy a finished run from its files into MLflow. The files stay the record."""
 
 import os
-import subprocess
 import tempfile
 import time
 import warnings
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from jcnn import config, files, layout
 from jcnn.config import Settings
 from jcnn.errors import JcnnError
-from jcnn.operations import history, store
+from jcnn.operations import git, history, store
 from jcnn.operations.ledger import Ledger
 from jcnn.operations.project import project_id
 from jcnn.operations.receipts import Receipt
@@ -41,9 +40,7 @@ def publish(settings: Settings, home: Path) -> tuple[str, bool]:
         is_new = registry.find(key) is None
         if not experiment:
             rebuild(registry, home)
-        head = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], capture_output=True)
-        commit = head.stdout.decode().strip()
-        version = registry.find(key) or _log(registry, Path(), key, commit, experiment)
+        version = registry.find(key) or _log(registry, Path(), key, git.head(Path()), experiment)
         receipt.save(key, version.run.info.run_id, version.run.info.run_name)
     return version.run.info.run_name, is_new
 
