@@ -187,11 +187,11 @@ def test_upgrade_restores_the_stages_and_keeps_values_and_comments(project):
     stage.write_text("# an older release\n")
     assert "Commit them first" in project.run("jcnn", "upgrade", fails=True)
     project.run("git", "commit", "--message", "Pretend to be old", "stages")
-    params.write_text(re.sub(r"  mirror:.*\n", "", params.read_text()))
+    params.write_text(re.sub(r"  mirror:.*\n", "", params.read_text()) + "# my own note\n")
     project.run("jcnn", "upgrade")
     assert stage.read_text() == current
     assert yaml.safe_load(params.read_text())["train"].items() >= {("epochs", 10), ("mirror", True)}
-    assert "# weight of the loss" in params.read_text()
+    assert "# my own note" in params.read_text()
 
 
 def test_an_edited_mask_is_noticed_and_no_image_changes_split(project):

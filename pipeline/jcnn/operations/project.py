@@ -1,6 +1,5 @@
 """Create, find and upgrade projects: copies of the pipeline with a user's settings."""
 
-import io
 import shutil
 import uuid
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import Any
 
 from jcnn import config, files, layout
 from jcnn.errors import JcnnError, SettingsError
-from jcnn.operations import git
+from jcnn.operations import git, template
 from jcnn.operations.stamp import check_backbones
 
 FORMAT_VERSION = 1
@@ -28,9 +27,8 @@ def find_project() -> Path:
 
 def project_id(home: Path) -> str:
     """Return what tells a project's runs, and its clones', from those of other projects."""
-    return (
-        files.read_json(home / VERSION_FILE)["id"] if (home / VERSION_FILE).exists() else "checkout"
-    )
+    path = home / VERSION_FILE
+    return files.read_json(path)["id"] if path.exists() else "checkout"
 
 
 def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
@@ -51,7 +49,9 @@ def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
     check_sources(settings.data)
     preflight(settings)
 
-    _write_pipeline(folder, values, uuid.uuid4().hex)
+    template.write_params(folder / layout.PARAMS, values)
+    template.copy_pipeline(folder)
+    _write_version(folder, uuid.uuid4().hex)
     for name in HOUSEKEEPING_FILES:
         files.write_text(folder / name, (layout.template() / name).read_text("utf-8"))
     (folder / "data").mkdir(exist_ok=True)
@@ -70,41 +70,17 @@ def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
 
 
 def upgrade_project(folder: Path) -> None:
-    """Replace the project's stages with this release's, and keep the values of its settings."""
+    """Replace the project's stages with this release's, and add the settings that it lacks."""
     if not (folder / VERSION_FILE).is_file():
         raise JcnnError(f"{folder} has no {VERSION_FILE}, so `jcnn init` did not make it.")
     if files.read_json(folder / VERSION_FILE)["format_version"] > FORMAT_VERSION:
         raise JcnnError(f"{folder} is from a newer jcnn. Upgrade the package, not the project.")
     if changed := git.run(folder, "status", "--porcelain", "stages", "dvc.yaml"):
         raise JcnnError(f"An upgrade would overwrite these changes. Commit them first:\n{changed}")
-    _write_pipeline(folder, config.load(folder / layout.PARAMS).flat(), project_id(folder))
+    template.complete_params(folder / layout.PARAMS)
+    template.copy_pipeline(folder)
+    _write_version(folder, project_id(folder))
 
 
-def _write_pipeline(folder: Path, values: Mapping[str, Any], identity: str) -> None:
-    from ruamel.yaml import YAML
-
-    template = layout.template()
-    for module in (template / "stages").glob("*.py"):
-        if module.stem != "demo":
-            files.write_text(folder / "stages" / module.name, module.read_text("utf-8"))
-    for study in (template / layout.STUDIES).glob("*.yaml"):
-        if not (target := folder / layout.STUDIES / study.name).exists():  # Users edit these.
-            files.write_text(target, study.read_text("utf-8"))
-    yaml = YAML()  # Unlike PyYAML, it keeps the comments.
-    yaml.indent(sequence=4, offset=2)
-    yaml.width = 4096
-    yaml.preserve_quotes = True
-    yaml.representer.add_representer(type(None), _spell_null)
-    pipeline, params = yaml.load(template / "dvc.yaml"), yaml.load(template / layout.PARAMS)
-    del pipeline["stages"]["demo"]
-    for key, value in values.items():
-        section, _, name = key.rpartition(".")
-        (params[section] if section else params)[name] = value
-    for target, document in ((Path("dvc.yaml"), pipeline), (layout.PARAMS, params)):
-        yaml.dump(document, text := io.StringIO())
-        files.write_text(folder / target, text.getvalue())
+def _write_version(folder: Path, identity: str) -> None:
     files.write_json(folder / VERSION_FILE, {"format_version": FORMAT_VERSION, "id": identity})
-
-
-def _spell_null(representer: Any, _: None) -> Any:
-    return representer.represent_scalar("tag:yaml.org,2002:null", "null")
