@@ -13,6 +13,12 @@ def test_a_relative_sqlite_address_means_the_project(tmp_path, monkeypatch):
     assert store.tracking_uri(config.load(), tmp_path) == f"sqlite:///{tmp_path}/other.db"
 
 
+def test_a_login_is_removed_and_no_text_after_an_address():
+    assert store.without_password("postgresql://me:a @b#c@db/runs") == "postgresql://db/runs"
+    params = "server: http://host:5000 # ask bob@example.com\nother: http://host\nmodel: me@work\n"
+    assert store.without_password(params) == params
+
+
 def test_a_moved_project_keeps_its_files_and_a_stranger_leaves_its_champion(tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     old, new, settings = tmp_path / "old", tmp_path / "new place", config.load()

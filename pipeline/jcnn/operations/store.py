@@ -54,8 +54,9 @@ def shared_server(settings: Settings) -> str | None:
     return without_password(server) if server and not server.startswith(SQLITE) else None
 
 
-def without_password(uri: str) -> str:
-    return re.sub(r"//[^/]*@", "//", uri)
+def without_password(text: str) -> str:
+    """Remove the login from each address. One ends with its line, or at a YAML comment."""
+    return re.sub(r"//((?! #)[^/\n])*@", "//", text)
 
 
 def tracking_uri(settings: Settings, home: Path) -> str:
