@@ -1,5 +1,7 @@
 """promotions.json: the decisions and the champions, kept in git so that a store can be rebuilt."""
 
+from collections.abc import Collection
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -33,6 +35,12 @@ class Ledger(BaseModel):
             return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
         except ValidationError:
             raise DataError(f"{path} is damaged. Restore it from git.") from None
+
+    def forget(self, keys: Collection[str]) -> None:
+        """Drop these runs. A champion from both before and after them then counts once."""
+        kept = (key for key in self.champions if key not in keys)
+        self.champions = [key for key, _ in groupby(kept)]
+        self.runs = {key: tags for key, tags in self.runs.items() if key not in keys}
 
     def save(self, home: Path) -> None:
         files.write_json(home / LEDGER, self.model_dump())

@@ -26,8 +26,7 @@ def prune(home: Path, keep: int, *, cache: bool) -> list[Version]:
         for version in doomed:
             _delete(service, version)
         keys = {version.key for version in doomed} - spared
-        ledger.champions = [key for key in ledger.champions if key not in keys]
-        ledger.runs = {key: tags for key, tags in ledger.runs.items() if key not in keys}
+        ledger.forget(keys)
         service.save(f"Prune {len(doomed)} runs")
         history.forget(home, keys)
         if cache:
