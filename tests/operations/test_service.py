@@ -277,15 +277,19 @@ def test_a_team_shares_the_champion_and_old_data_and_a_clone_trains_nothing(
 
 
 def test_pruning_spares_the_champion_the_one_before_and_the_workspaces_own(project):
+    files.write_json(cell := project.folder / ".jcnn/studies/cells/one/figures.json", {})
     assert prune(project.folder, 0, cache=False) == []
     assert champion.promote(project.folder, 3).startswith("Promoted version 3")
     assert [version.number for version in prune(project.folder, 0, cache=True)] == ["1"]
+    assert cell.exists()
+    assert "No version is old" in project.run("jcnn", "prune", "--studies")
+    assert not cell.exists()
     assert len(list(project.folder.glob("mlartifacts/**/model.safetensors"))) == 2
     assert len(list(project.folder.glob("mlartifacts/*/artifacts/report.html"))) == 2
     assert history.tag_of(project.first_key) not in project.run("git", "tag")
-    assert project.first[project.data / "images/cross/cross50.png"] not in [
-        path.read_bytes() for path in project.folder.glob(".dvc/cache/files/*/*/*")
-    ]
+    cached = {path.read_bytes() for path in project.folder.glob(".dvc/cache/files/*/*/*")}
+    deleted, kept = (project.first[project.data / f"images/cross/cross{n}.png"] for n in (50, 51))
+    assert (deleted in cached, kept in cached) == (False, True)
     assert "The champion is version 2" in champion.roll_back(project.folder)
 
 

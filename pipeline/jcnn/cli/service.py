@@ -76,13 +76,20 @@ def prune(
         bool,
         typer.Option("--cache", help="Also clear DVC's cache of all that is no longer in use."),
     ] = False,
+    studies: Annotated[
+        bool,
+        typer.Option("--studies", help="Also delete the studies' models. Their results stay."),
+    ] = False,
     project: Project = Path(),
 ) -> None:
     """Delete old runs' models and reports. The champion and the one before it stay."""
     from jcnn.operations.prune import prune
 
-    numbers = [version.number for version in prune(_home(project), keep, cache=cache)]
+    deleted = prune(_home(project), keep, cache=cache, studies=studies)
+    numbers = [version.number for version in deleted]
     print(f"Deleted these versions: {', '.join(numbers)}." if numbers else "No version is old.")
+    if studies:
+        print("Deleted the studies' cells.")
 
 
 @commands.command()

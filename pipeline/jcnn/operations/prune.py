@@ -1,5 +1,6 @@
 """Delete old runs' files. Their settings, metrics and decisions stay in MLflow."""
 
+import shutil
 from pathlib import Path
 
 from jcnn import layout
@@ -8,13 +9,14 @@ from jcnn.operations.champion import Service, exclusive, open_service
 from jcnn.operations.registry import Version
 
 
-def prune(home: Path, keep: int, *, cache: bool) -> list[Version]:
+def prune(home: Path, keep: int, *, cache: bool, studies: bool = False) -> list[Version]:
     """Delete the models and reports of all but the `keep` newest versions, and return those.
 
     The champion, the one before it, any version with an alias and the workspace's own all stay.
 
     Args:
         cache: Also delete from DVC's cache whatever is no longer referred to.
+        studies: Also delete the studies' cells. Their results stay.
     """
     with exclusive(home) as settings, open_service(settings, home) as service:
         registry, ledger = service.registry, service.ledger
@@ -31,6 +33,8 @@ def prune(home: Path, keep: int, *, cache: bool) -> list[Version]:
         history.forget(home, keys)
         if cache:
             history.collect_garbage(home)
+        if studies and (cells := home / layout.study_cache().relative_to(layout.home())).exists():
+            shutil.rmtree(cells)
     return doomed
 
 
