@@ -2,8 +2,6 @@
 
 import logging
 import signal
-import subprocess
-import sys
 import tempfile
 import webbrowser
 from pathlib import Path
@@ -22,6 +20,7 @@ from jcnn.data.demo import write_demo
 from jcnn.data.intake.convert import convert
 from jcnn.data.intake.problems import describe
 from jcnn.errors import DataError, JcnnError
+from jcnn.operations import history, store
 from jcnn.report.spreadsheet import write_csv
 
 
@@ -63,14 +62,15 @@ def serve(session: Session, port: int, *, browser: bool) -> None:
         Thread(target=webbrowser.open, args=[address], daemon=True).start()
     server.serve_forever()
     if layout.DRAWN.is_dir():
-        _version()
+        _version(home)
         print(f"DVC has versioned {layout.DRAWN}. Run `dvc repro` to train on its masks.")
 
 
-def _version() -> None:
-    command = [sys.executable, "-m", "dvc", "add", str(layout.DRAWN)]
-    if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+def _version(home: Path) -> None:
+    try:
+        with store.turn(home), history.open_dvc(home) as repository:
+            repository.add(str(home / layout.DRAWN), relink=False)
+    except JcnnError as error:
         raise JcnnError(
-            f"The masks are saved, but `dvc add {layout.DRAWN}` failed. Run it again.\n"
-            f"{done.stderr.strip()}"
-        )
+            f"The masks are saved, but not versioned. Run `dvc add {layout.DRAWN}`.\n{error}"
+        ) from None
