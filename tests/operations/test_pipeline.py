@@ -127,6 +127,8 @@ def test_audit_judges_any_model_folder_on_the_project_or_on_other_data(project, 
     project.run("jcnn", "audit", "build/plain", "--json", tmp_path / "audit.json")
     expected = files.read_json(project.folder / "metrics.json")["baseline"]
     assert files.read_json(tmp_path / "audit.json").items() <= expected.items()
+    assert files.read_json(tmp_path / "audit.json")["uses_shortcut"]
+    assert "--images" in project.run("jcnn", "audit", "--annotations", "other", fails=True)
     other = toy.write(tmp_path / "other", count=60)
     said = project.run(
         *("jcnn", "audit", "build/plain", "--images", other / "images"),

@@ -8,7 +8,7 @@ import typer
 
 from jcnn import layout
 from jcnn.cli import annotate, explain, options, service, study
-from jcnn.errors import DataError, exit_on_error
+from jcnn.errors import DataError, SettingsError, exit_on_error
 
 app = typer.Typer(
     help="Train image classifiers that look at the evidence, and prove that they do.",
@@ -97,18 +97,24 @@ def audit(
     ] = None,
 ) -> None:
     """Test a model for a shortcut, on the project's held-out images or on other folders."""
+    if images is None and (annotations or labels or changes or foreground != "auto"):
+        raise SettingsError(
+            "--annotations, --labels, --foreground and --set describe other data than the "
+            "project's. Name its folder with --images, or leave them out."
+        )
     from jcnn import config, device, files
-    from jcnn.operations import models
+    from jcnn.operations import audits
+    from jcnn.operations.models import open_model
     from jcnn.operations.project import find_project
     from jcnn.report.findings import audit_lines
 
     device.keep_freed_memory()
-    classifier = models.open_model(model)
+    classifier = open_model(model)
     if images is None:
-        result = models.audit_on_project(classifier, find_project())
+        result = audits.audit_on_project(classifier, find_project())
     else:
         values = options.settings_for(images, annotations, labels, foreground, changes)
-        result = models.audit_on_folders(classifier, config.load(overrides=values))
+        result = audits.audit_on_folders(classifier, config.load(overrides=values))
     print(*audit_lines(result), sep="\n")
     if json:
         files.write_json(json, result.figures())
