@@ -35,7 +35,7 @@ def study(
         for name, file in definition.available().items():
             print(f"{name:14}{definition.read_definition(file).question}")
     for change in changes or []:
-        parse_change(change)
+        parse_change(change)  # Without its "=", it would pass for a preset below.
     words = [*(presets or []), *["paper"] * paper, *["quick"] * quick, *(changes or [])]
     for chosen in [definition.load_study(name, words) for name in names or []]:
         if dry_run:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jcnn import config, layout
 from jcnn.config import Settings
@@ -13,6 +14,9 @@ from jcnn.operations import history, publish, store
 from jcnn.operations.ledger import LEDGER, Ledger
 from jcnn.operations.receipts import Receipt
 from jcnn.operations.registry import Registry, Version
+
+if TYPE_CHECKING:
+    from jcnn.evaluation.promotion import Decision
 
 DECISION, REASON, SHORTFALL = "promotion.decision", "promotion.reason", "promotion.shortfall"
 
@@ -45,25 +49,7 @@ class Service:
             flagged = tags["guided.uses_shortcut"] == "true"
             warning = ", though the audit finds that it uses a shortcut" if flagged else ""
             return self.promote(challenger, f"there was no champion{warning}")
-
-        from jcnn.data.dataset import Dataset
-        from jcnn.data.evidence import Evidence
-        from jcnn.evaluation.comparison import compare
-        from jcnn.evaluation.promotion import decide
-        from jcnn.models.classifier import load_model
-        from jcnn.operations.models import download_model
-
-        comparison = compare(
-            download_model(self.registry.uri(champion)),
-            load_model(self.home / layout.GUIDED),
-            self.settings,
-            Dataset(self.home / layout.DATASET, self.home / layout.CACHE),
-            Evidence.load(self.home / layout.MASKS),
-        )
-        shortfall = json.loads(champion.run.data.tags.get(SHORTFALL, "{}"))
-        metrics = champion.run.data.metrics.items()
-        figures = {name[len("guided.") :]: v for name, v in metrics if name.startswith("guided.")}
-        decision = decide(comparison, self.settings.promotion.margin, shortfall, figures)
+        decision = self._judge(champion)
         if decision.promote:
             return self.promote(challenger, decision.reason, decision.shortfall)
         self._note(challenger, "rejected", decision.reason)
@@ -101,6 +87,27 @@ class Service:
         self.ledger.server = store.shared_server(self.settings)
         self.ledger.save(self.home)
         history.commit(self.home, [LEDGER.name], message)
+
+    def _judge(self, champion: Version) -> "Decision":
+        """Compare the workspace's model with the champion. Only this needs PyTorch."""
+        from jcnn.data.dataset import Dataset
+        from jcnn.data.evidence import Evidence
+        from jcnn.evaluation.comparison import compare
+        from jcnn.evaluation.promotion import decide
+        from jcnn.models.classifier import load_model
+        from jcnn.operations.models import download_model
+
+        comparison = compare(
+            download_model(self.registry.uri(champion)),
+            load_model(self.home / layout.GUIDED),
+            self.settings,
+            Dataset(self.home / layout.DATASET, self.home / layout.CACHE),
+            Evidence.load(self.home / layout.MASKS),
+        )
+        shortfall = json.loads(champion.run.data.tags.get(SHORTFALL, "{}"))
+        metrics = champion.run.data.metrics.items()
+        figures = {k.removeprefix("guided."): v for k, v in metrics if k.startswith("guided.")}
+        return decide(comparison, self.settings.promotion.margin, shortfall, figures)
 
     def _note(self, version: Version, decision: str | None = None, reason: str = "") -> None:
         """Put a decision on its run, and bring the ledger up to the store."""

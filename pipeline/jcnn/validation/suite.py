@@ -45,7 +45,7 @@ SPLIT_RULES = [Rule(Cause.EMPTY_SPLIT, "images", least=1)]
 OVERALL_RULES = [
     Rule(Cause.TOO_FEW_CLASSES, "classes", least=2, detail="only {names}"),
     Rule(Cause.MOSTLY_UNREADABLE, "readable_share", least=LEAST_READABLE_SHARE),
-    Rule(Cause.IDS_AS_GROUPS, "ids_as_groups", most=0, detail="{groups} groups"),
+    Rule(Cause.IDS_AS_GROUPS, "ids_as_groups", most=0, detail="{ids_as_groups} groups"),
 ]
 
 

@@ -51,7 +51,6 @@ def overall(rows: pd.DataFrame, facts: Facts) -> pd.DataFrame:
         "names": ", ".join(facts.classes),
         "readable_share": 1 - len(unreadable) / len(unreadable.union(rows["file"])),
         "ids_as_groups": facts.withheld_groups,
-        "groups": facts.withheld_groups,
     }
     return pd.DataFrame([row])
 

@@ -7,6 +7,7 @@ from jcnn import files
 from jcnn.data.dataset import Dataset
 from jcnn.data.intake.problems import Problem, by_cause, describe
 from jcnn.data.intake.splits import SPLITS
+from jcnn.data.selection import has_drawn_mask
 from jcnn.errors import DataError
 
 
@@ -16,7 +17,7 @@ def summarise(dataset: Dataset) -> str:
     splits = ", ".join(f"{(rows['split'] == name).sum():,} {name}" for name in SPLITS)
     kind = "labels, several an image" if dataset.multilabel else "classes"
     names = textwrap.shorten(", ".join(dataset.classes), 80, placeholder=" ...")
-    drawn = rows["annotation"].isin(["pixels", "box"]).sum()
+    drawn = has_drawn_mask(dataset).sum()
     return (
         f"{len(rows):,} images ({splits}) at {width}x{height}, {drawn:,} with a mask; "
         f"{len(dataset.classes)} {kind}: {names}"
