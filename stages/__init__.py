@@ -16,3 +16,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "20000")
 _library = Path(__file__).parents[1] / "pipeline"
 if (_library / "jcnn").is_dir():
     sys.path.insert(0, str(_library))
+
+from jcnn.startup import spare_the_collector  # noqa: E402 - from the copy chosen above.
+
+spare_the_collector()

@@ -9,6 +9,7 @@ import typer
 from jcnn import layout
 from jcnn.cli import annotate, explain, options, service, study
 from jcnn.errors import DataError, exit_on_error
+from jcnn.startup import spare_the_collector
 
 app = typer.Typer(
     help="Train image classifiers that look at the evidence, and prove that they do.",
@@ -22,6 +23,7 @@ for group in (explain, study, annotate, service):
 
 
 def run() -> None:
+    spare_the_collector()
     with exit_on_error():
         app()
 
