@@ -26,11 +26,11 @@ from benchmarks import cases
 from jcnn import config, device
 from jcnn.annotate.ranking import rank
 from jcnn.data import images, selection, swap
-from jcnn.data.batches import Source, chunks
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import margin_range
 from jcnn.data.intake import drawn
 from jcnn.data.intake.convert import convert
+from jcnn.data.source import Source, chunks
 from jcnn.evaluation.predict import predict
 from jcnn.training.propagation.propagate import propagate
 from jcnn.training.train import train

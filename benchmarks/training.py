@@ -22,11 +22,12 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from jcnn import config
-from jcnn.data.batches import Batches, Source
+from jcnn.data.batches import Batches
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
 from jcnn.data.evidence import Evidence
 from jcnn.data.intake.convert import convert
+from jcnn.data.source import Source
 from jcnn.device import choose_device, keep_freed_memory
 from jcnn.models.classifier import Classifier, Spec
 from jcnn.models.paper import PRESETS, ByteDropout

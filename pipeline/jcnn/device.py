@@ -70,9 +70,13 @@ def images_a_batch(size: tuple[int, int]) -> int:
     return int(np.clip(PIXELS_A_BATCH // (size[0] * size[1]), 2, 64))
 
 
+def to_bytes(images: Tensor) -> Tensor:
+    """Undo `to_unit_range`."""
+    return (images * 255).round().byte().permute(0, 2, 3, 1).contiguous()
+
+
 def to_pixels(images: Tensor) -> np.ndarray:
-    """Undo `to_unit_range`, and bring the result to the host."""
-    return (images * 255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+    return to_bytes(images).cpu().numpy()
 
 
 def to_unit_range(pixels: Tensor) -> Tensor:

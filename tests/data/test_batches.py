@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from jcnn.data import selection
-from jcnn.data.batches import Batches, Deck, Source
+from jcnn.data import selection, swap
+from jcnn.data.batches import Batches, Deck
 from jcnn.data.canvas import choose_size
 from jcnn.data.evidence import Evidence
+from jcnn.data.source import Source
 from jcnn.device import choose_device
 from jcnn.errors import SettingsError
 from tests import toy
@@ -83,3 +84,13 @@ def test_the_canvas_follows_the_photos_shape_and_the_evidences_size(
     tmp_path, photo, span, expected
 ):
     assert choose_size(toy.settings(tmp_path, model__pretrained=True), [photo], [span]) == expected
+
+
+@pytest.mark.parametrize("room", [0, 10**9])
+def test_a_background_is_the_same_whether_remembered_or_not(biased, monkeypatch, room):
+    monkeypatch.setattr("jcnn.data.source.BACKGROUND_BYTES", room)
+    source = Source(biased.dataset, biased.evidence, choose_device("cpu"))
+    source.backgrounds(np.array([3, 5]))
+    rows = np.array([5, 1, 5, 3])
+    expected = swap.erase(source.scenes(rows))
+    assert torch.allclose(source.backgrounds(rows), expected, atol=0.51 / 255)

@@ -4,10 +4,10 @@ from PIL import Image
 
 from jcnn import config
 from jcnn.data import selection
-from jcnn.data.batches import Source
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.intake.convert import convert
+from jcnn.data.source import Source
 from jcnn.device import choose_device
 from jcnn.training.propagation.giveaways import mark_giveaways
 from jcnn.training.propagation.propagate import propagate

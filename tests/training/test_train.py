@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from jcnn.data import selection
-from jcnn.data.batches import Batch, Batches, Source
+from jcnn.data.batches import Batch, Batches
+from jcnn.data.source import Source
 from jcnn.device import choose_device, to_unit_range
 from jcnn.errors import JcnnError
 from jcnn.models.classifier import Classifier, Spec

@@ -11,11 +11,9 @@ from torch import Tensor
 
 from jcnn.data import swap
 from jcnn.data.augment import Augmentation
-from jcnn.data.dataset import Dataset
-from jcnn.data.evidence import Evidence
 from jcnn.data.selection import strata
+from jcnn.data.source import Source, chunks
 from jcnn.data.swap import Scenes
-from jcnn.device import Device, images_a_batch, to_unit_range
 
 
 class Batch(NamedTuple):
@@ -25,69 +23,6 @@ class Batch(NamedTuple):
     """(batch, classes), boolean."""
     masks: Tensor
     """(batch, K, H, W), boolean: the evidence. Empty where there is none, or none is known."""
-
-
-def chunks(rows: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
-    step = images_a_batch(size)
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
-
-
-class Source:
-    """Loads rows of a data set, with their masks, as tensors on a device."""
-
-    def __init__(self, dataset: Dataset, evidence: Evidence, device: Device) -> None:
-        self.dataset, self.evidence, self.device = dataset, evidence, device
-        self.located = np.asarray(evidence.located().any(1))
-        without = [dataset.classes.index(name) for name in evidence.summary.no_evidence]
-        self.clear = np.delete(dataset.targets, without, axis=1).sum(1) == 0
-        """True for the images that hold no evidence at all."""
-        self._resident: tuple[Tensor, Tensor] | None = None
-
-    def keep_on_gpu(self) -> None:
-        """Hold all rows in GPU memory if they take under a third of what is free."""
-        count, channels = self.evidence.bits.shape[:2]
-        height, width = self.dataset.size
-        if self.device.where.type != "cuda":
-            return
-        if count * height * width * (3 + channels) > torch.cuda.mem_get_info()[0] / 3:
-            return
-        place = self.device.where
-        pixels = torch.empty(count, height, width, 3, dtype=torch.uint8, device=place)
-        masks = torch.empty(count, channels, height, width, dtype=torch.bool, device=place)
-        for rows in chunks(np.arange(count), self.dataset.size):
-            span = slice(rows[0], rows[-1] + 1)
-            pixels[span], masks[span] = self._upload(rows)
-        self._resident = pixels, masks
-
-    def scenes(self, rows: np.ndarray) -> Scenes:
-        if self._resident is None:
-            return _as_scenes(*self._upload(rows))
-        index = self.device.upload(rows)
-        return _as_scenes(self._resident[0][index], self._resident[1][index])
-
-    def tiles(
-        self, rows: np.ndarray, side: int, rng: np.random.Generator, *, on_evidence: bool
-    ) -> Scenes:
-        """Cut a square from each image, around some of its evidence or anywhere."""
-        size = np.array(self.dataset.size)
-        pixels, masks = [], []
-        for image, mask in zip(self.dataset.images(rows), self.evidence.masks(rows), strict=True):
-            centre = rng.integers(size)
-            if on_evidence and (spots := np.flatnonzero(mask[:-1])).size:
-                spot = np.unravel_index(rng.choice(spots), mask.shape)[1:]
-                centre = spot + rng.integers(-side // 3, side // 3, 2)
-            top, left = (centre - side // 2).clip(0, size - side)
-            pixels.append(image[top : top + side, left : left + side])
-            masks.append(mask[:, top : top + side, left : left + side])
-        return _as_scenes(self.device.upload(np.stack(pixels)), self.device.upload(np.stack(masks)))
-
-    def _upload(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        upload = self.device.upload
-        return upload(self.dataset.images(rows)), upload(self.evidence.masks(rows))
-
-
-def _as_scenes(pixels: Tensor, masks: Tensor) -> Scenes:
-    return Scenes(to_unit_range(pixels), masks[:, :-1], masks[:, -1:])
 
 
 class Deck:
@@ -163,7 +98,7 @@ class Batches:
         upload = self.source.device.upload
         targets = upload(self.source.dataset.targets[rows])
         if self.donors is None:
-            scenes = self._load(rows, on_evidence=True)
+            scenes = self._load(rows)
             images, masks = scenes.images, scenes.evidence
         else:
             images, masks = self._swapped(rows, self.donors)
@@ -176,24 +111,19 @@ class Batches:
         source, rng, upload = self.source, self._rng, self.source.device.upload
         # Images without a mask stay whole. As many clear ones must, or a seam would mean "clear".
         clear = source.clear[rows] & (rng.random(len(rows)) < self._swapped_share)
-        scenes = self._load(
-            np.where(clear, rng.choice(self._with_evidence, len(rows)), rows), on_evidence=True
-        )
+        scenes = self._load(np.where(clear, rng.choice(self._with_evidence, len(rows)), rows))
         kept = swap.kept_region(scenes, self._draw_margins(len(rows)))
         images, masks = scenes.images, scenes.evidence
         if clear.any():
             # A clear image gets a decoy: the same kind of cut from the same kind of image, with
             # no evidence in it. Then neither the seam nor the context inside it tells the class.
             is_decoy = upload(clear).view(-1, 1, 1, 1)
-            decoys = swap.erase(
-                self._load(rng.choice(self._with_evidence, len(rows)), on_evidence=False)
-            )
+            decoys = self._backgrounds(rng.choice(self._with_evidence, len(rows)))
             images, masks = swap.paste(decoys, is_decoy, images), masks & ~is_decoy
         if self.placement:
             images, moved = self.placement(images, torch.cat([masks, kept], 1))
             masks, kept = moved[:, :-1], moved[:, -1:]
-        lenders = rng.choice(donors, len(rows), p=self._lender_odds)
-        backgrounds = swap.erase(self._load(lenders, on_evidence=False))
+        backgrounds = self._backgrounds(rng.choice(donors, len(rows), p=self._lender_odds))
         unknown = ~kept.any((2, 3), keepdim=True)
         return swap.paste(images, kept | unknown, backgrounds), masks
 
@@ -205,7 +135,12 @@ class Batches:
             margins *= np.sqrt(np.prod(self.source.dataset.size)) / self.tile
         return self.source.device.upload(margins.astype(np.float32))
 
-    def _load(self, rows: np.ndarray, *, on_evidence: bool) -> Scenes:
+    def _load(self, rows: np.ndarray) -> Scenes:
         if self.tile:
-            return self.source.tiles(rows, self.tile, self._rng, on_evidence=on_evidence)
+            return self.source.tiles(rows, self.tile, self._rng, on_evidence=True)
         return self.source.scenes(rows)
+
+    def _backgrounds(self, rows: np.ndarray) -> Tensor:
+        if self.tile:
+            return swap.erase(self.source.tiles(rows, self.tile, self._rng, on_evidence=False))
+        return self.source.backgrounds(rows)

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from jcnn.data import swap
-from jcnn.data.batches import chunks
 from jcnn.data.evidence import Quality
 from jcnn.data.selection import strata
+from jcnn.data.source import chunks
 from jcnn.data.swap import Scenes
 from jcnn.evaluation import intervals
 from jcnn.evaluation.intervals import Estimate, rounded

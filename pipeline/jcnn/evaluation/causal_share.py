@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from jcnn.data import swap
-from jcnn.data.batches import Source
 from jcnn.data.selection import strata
+from jcnn.data.source import Source
 from jcnn.device import images_a_batch
 from jcnn.evaluation.intervals import Estimate
 from jcnn.explain.causal import intervene

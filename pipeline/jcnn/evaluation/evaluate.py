@@ -9,9 +9,9 @@ import torch
 
 from jcnn.config import Settings
 from jcnn.data import selection
-from jcnn.data.batches import Source, chunks
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
+from jcnn.data.source import Source, chunks
 from jcnn.device import choose_device
 from jcnn.evaluation.audit import Audit, run_audit
 from jcnn.evaluation.causal_share import causal_share, sample_rows

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from jcnn.data import selection
-from jcnn.data.batches import Source
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Quality, margin_range
 from jcnn.data.images import fit
+from jcnn.data.source import Source
 from jcnn.data.swap import Scenes
 from jcnn.device import Device, to_pixels, to_unit_range
 from jcnn.errors import DataError

@@ -10,9 +10,10 @@ import torch
 from jcnn import files
 from jcnn.config import Settings
 from jcnn.data import selection
-from jcnn.data.batches import Batches, Source
+from jcnn.data.batches import Batches
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence, margin_range
+from jcnn.data.source import Source
 from jcnn.device import Device, choose_device
 from jcnn.models.backbones import create_backbone
 from jcnn.models.classifier import Classifier, Spec

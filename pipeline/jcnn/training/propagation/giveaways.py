@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jcnn.data.batches import Batch, Batches, Source, chunks
+from jcnn.data.batches import Batch, Batches
 from jcnn.data.selection import strata
+from jcnn.data.source import Source, chunks
 from jcnn.device import images_a_batch
 from jcnn.models import losses
 from jcnn.training.loop import Schedule, Trainer

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from jcnn import files
-from jcnn.data.batches import Source, chunks
 from jcnn.data.cache import ArrayCache
+from jcnn.data.source import Source, chunks
 from jcnn.models.backbones import Backbone, create_backbone
 from jcnn.progress import track
 from jcnn.training.propagation.edges import sharpen

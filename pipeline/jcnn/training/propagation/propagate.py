@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from jcnn.config import Settings
 from jcnn.data import selection, swap
-from jcnn.data.batches import Source, chunks
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence, Quality, is_small
 from jcnn.data.mask_kinds import spoil
+from jcnn.data.source import Source, chunks
 from jcnn.device import choose_device
 from jcnn.models.backbones import SMALL, architecture_of
 from jcnn.progress import track

@@ -7,8 +7,9 @@ from torch.nn import functional
 
 from jcnn.config import Settings
 from jcnn.data.augment import Augmentation
-from jcnn.data.batches import Batch, Batches, Source
+from jcnn.data.batches import Batch, Batches
 from jcnn.data.evidence import margin_range
+from jcnn.data.source import Source
 from jcnn.models import losses
 from jcnn.models.backbones import SMALL, convolution, create_backbone
 from jcnn.training.loop import Schedule, Trainer
