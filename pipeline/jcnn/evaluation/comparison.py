@@ -8,9 +8,9 @@ import numpy as np
 
 from jcnn.config import Settings
 from jcnn.data import packing, selection
-from jcnn.data.batches import Source, chunks
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
+from jcnn.data.source import Source, chunks
 from jcnn.device import Device, choose_device, to_unit_range
 from jcnn.errors import DataError
 from jcnn.evaluation.audit import swaps

@@ -9,8 +9,8 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from jcnn.data import selection, swap
-from jcnn.data.batches import Source, chunks
 from jcnn.data.evidence import margin_range
+from jcnn.data.source import Source, chunks
 from jcnn.data.swap import Scenes
 from jcnn.device import to_unit_range
 from jcnn.evaluation.intervals import rounded

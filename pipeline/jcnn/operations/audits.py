@@ -5,9 +5,9 @@ from pathlib import Path
 
 from jcnn import config, layout
 from jcnn.config import Settings
-from jcnn.data.batches import Source
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
+from jcnn.data.source import Source
 from jcnn.device import choose_device
 from jcnn.errors import DataError, JcnnError
 from jcnn.evaluation.audit import Audit, run_audit

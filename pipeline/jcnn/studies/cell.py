@@ -8,9 +8,9 @@ from filelock import FileLock
 from jcnn import device, files, layout
 from jcnn.config import Settings
 from jcnn.data import selection
-from jcnn.data.batches import Source
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
+from jcnn.data.source import Source
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.evaluation.intervals import rounded
 from jcnn.evaluation.robustness import measure_robustness
