@@ -20,7 +20,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from scipy import stats
 
 from benchmarks import cases
 from jcnn import config, device
@@ -31,6 +30,7 @@ from jcnn.data.evidence import margin_range
 from jcnn.data.intake import drawn
 from jcnn.data.intake.convert import convert
 from jcnn.data.source import Source, chunks
+from jcnn.evaluation.intervals import student_mean
 from jcnn.evaluation.predict import predict
 from jcnn.training.propagation.propagate import propagate
 from jcnn.training.train import train
@@ -157,7 +157,7 @@ def summarise(runs):
         table = part.pivot_table("value", "seed", "order")
         for order, values in table.items():
             gain = values - table["random"]
-            reach = gain.sem() * stats.t.ppf(0.975, len(gain) - 1)
+            reach = student_mean(gain.to_numpy()).high - gain.mean()
             versus = "" if order == "random" else f"  {gain.mean():+.3f} ± {reach:.3f}"
             print(f"{case:11}{figure:12}{order:16}{len(gain)} seeds  {values.mean():.3f}{versus}")
 

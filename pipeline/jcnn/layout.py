@@ -22,6 +22,7 @@ STUDIES = Path("studies")
 DRAWN = Path("data/drawn")  # The masks that `jcnn annotate` saves.
 
 CACHE = Path(".jcnn/cache")
+STUDY_CACHE = Path(".jcnn/studies")
 MODEL_SPEC, MODEL_WEIGHTS = "model.json", "model.safetensors"
 
 
@@ -35,7 +36,7 @@ def cache() -> Path:
 
 
 def study_cache() -> Path:
-    return home() / ".jcnn/studies"
+    return home() / STUDY_CACHE
 
 
 def splits_record() -> Path:

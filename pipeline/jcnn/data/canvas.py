@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jcnn.annotations.shapes import Size
 from jcnn.config import Settings
-
-Size = tuple[int, int]  # height, width
 
 PRETRAINED_SIDE = 160
 SCRATCH_SIDE = 96  # The paper's input.

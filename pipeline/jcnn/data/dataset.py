@@ -89,6 +89,5 @@ class Dataset:
         for file_hash, path in paths.items():
             if not path.is_file() or files.hash_file(path) != file_hash:
                 raise DataError(f"{path} is missing or has changed. Run `dvc repro`.")
-        for file_hash, fault in packing.pack(paths, self.size, cache).items():
-            raise DataError(f"{paths[file_hash]} cannot be read: {fault}.")
+        packing.pack_all(paths, self.size, cache)
         return cache

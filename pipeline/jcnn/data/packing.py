@@ -42,3 +42,9 @@ def pack(paths: Mapping[str, Path], size: Size, cache: ArrayCache) -> dict[str, 
 
     cache.add(arrays())
     return faults
+
+
+def pack_all(paths: Mapping[str, Path], size: Size, cache: ArrayCache) -> None:
+    """As `pack`, but raise on a file that cannot be read."""
+    for file_hash, fault in pack(paths, size, cache).items():
+        raise DataError(f"{paths[file_hash]} cannot be read: {fault}.")

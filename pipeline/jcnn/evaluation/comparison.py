@@ -12,7 +12,6 @@ from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source, chunks
 from jcnn.device import Device, choose_device, to_unit_range
-from jcnn.errors import DataError
 from jcnn.evaluation.audit import swaps
 from jcnn.evaluation.material import answering, held_out_material
 from jcnn.evaluation.promotion import Comparison
@@ -70,8 +69,7 @@ def _answer_unchanged(
         if size != dataset.size:  # Enlarging the data set's pixels would handicap the model.
             images = dataset.manifest.iloc[rows].itertuples()
             paths = {image.file_hash: settings.data.images / image.file for image in images}
-            for file_hash, fault in packing.pack(paths, size, resized).items():
-                raise DataError(f"{paths[file_hash]} cannot be read: {fault}.")
+            packing.pack_all(paths, size, resized)
         for batch in chunks(rows, size):
             if size == dataset.size:
                 pixels = dataset.images(batch)

@@ -33,7 +33,7 @@ def prune(home: Path, keep: int, *, cache: bool, studies: bool = False) -> list[
         history.forget(home, keys)
         if cache:
             history.collect_garbage(home)
-        if studies and (cells := home / layout.study_cache().relative_to(layout.home())).exists():
+        if studies and (cells := home / layout.STUDY_CACHE).exists():
             shutil.rmtree(cells)
     return doomed
 

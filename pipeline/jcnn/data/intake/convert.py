@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jcnn.annotations.names import plain
+from jcnn.annotations.shapes import Size
 from jcnn.config import Settings
 from jcnn.data import canvas, manifest, packing
 from jcnn.data.cache import ArrayCache, Memo
-from jcnn.data.canvas import Size
 from jcnn.data.intake import copies, groups, inventory, labels, masks, samples, splits
 from jcnn.data.intake.drawn import add_drawn
 from jcnn.data.intake.problems import Cause, Problem, describe
