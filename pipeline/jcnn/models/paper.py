@@ -44,8 +44,8 @@ class ByteDropout(nn.Module):
         count = features.numel()
         words = torch.empty(-(-count // 8), dtype=torch.int64).random_(-(2**63), None)
         draws = words.view(torch.uint8)[:count].as_strided(features.shape, features.stride())
-        scale = torch.ge(draws, self.dropped, out=torch.empty_like(features.detach()))
-        return features * scale.mul_(256 / (256 - self.dropped))
+        kept = draws.to(features.dtype).ge_(self.dropped)  # Booleans would convert slowly.
+        return features * kept.mul_(256 / (256 - self.dropped))
 
 
 def paper_network(preset: Preset) -> nn.Sequential:
