@@ -7,11 +7,13 @@ Commands are timed whole, start-up included. `repro` and `pets-grid` need JCNN_T
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from benchmarks import intake, ordinary, training
 from jcnn.data.demo import write_demo
@@ -66,6 +68,12 @@ def convert(folder):
 
 def step(_):
     training.report(training.BACKBONES, "auto")
+
+
+def step_without_bf16(_):
+    """Hold PyTorch and oneDNN to AVX2, as on an older CPU."""
+    with mock.patch.dict(os.environ, ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2"):
+        training.report(training.BACKBONES, "cpu", ("ordinary loop", "guided"))
 
 
 def predict(folder):
@@ -123,7 +131,7 @@ def memory(folder):
         print(f"dvc repro on {count} images: its largest stage peaks at {peak:.0f} MB", flush=True)
 
 
-ON_ANY_MACHINE = [start, step, convert, predict, memory, repro, grid]
+ON_ANY_MACHINE = [start, step, step_without_bf16, convert, predict, memory, repro, grid]
 PARTS = {part.__name__.replace("_", "-"): part for part in [*ON_ANY_MACHINE, pets_grid]}
 
 

@@ -7,9 +7,11 @@ that jcnn's allocator settings cannot help the baseline. Warm-up steps are not t
 """
 
 import argparse
+import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat
 from multiprocessing import get_context
@@ -23,6 +25,7 @@ from torchvision.transforms import v2
 
 from jcnn import config
 from jcnn.data.batches import Batches
+from jcnn.data.canvas import PRETRAINED_SIDE
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
 from jcnn.data.evidence import Evidence
@@ -144,27 +147,31 @@ STEPS = {
 }
 
 
-def measure(folder, backbone, device_name, kind):
-    dataset, device = Dataset(folder / "dataset", folder / "cache"), choose_device(device_name)
+def measure(folder, backbone, device, kind):
+    dataset = Dataset(folder / "dataset", folder / "cache")
+    choose_device(device.where.type)  # Sets this process up as a stage would.
     model = Classifier(Spec(backbone=backbone, classes=dataset.classes, size=dataset.size))
     return images_a_second(STEPS[kind](model, dataset, device), device.where)
 
 
-def report(backbones, device_name):
-    print(f"Images a second ({choose_device(device_name)}, {torch.get_num_threads()} threads)")
+def report(backbones, device_name, kinds=tuple(STEPS)):
+    device = choose_device(device_name)
+    if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
+        device = replace(device, precision=torch.float32)
+    print(f"Images a second ({device}, {torch.get_num_threads()} threads)")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_demo(folder / "demo")
         for backbone in backbones:
-            side = 96 if backbone in PRESETS else 48 if backbone == "small" else 160
+            side = 96 if backbone in PRESETS else 48 if backbone == "small" else PRETRAINED_SIDE
             data = {"images": folder / "demo/images", "labels": folder / "demo/labels.csv"}
             data |= {"annotations": [], "size": side}
             settings = config.load(overrides={f"data.{key}": value for key, value in data.items()})
             convert(settings, folder / "dataset", folder / "cache", folder / "splits.csv")
             rates = {}
-            for kind in STEPS:
+            for kind in kinds:
                 with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    rates[kind] = pool.submit(measure, folder, backbone, device_name, kind).result()
+                    rates[kind] = pool.submit(measure, folder, backbone, device, kind).result()
             listed = ", ".join(f"{kind} {rate:.1f}" for kind, rate in rates.items())
             gain = rates["guided"] / rates["ordinary loop"]
             print(f"{backbone} at {side} px: {listed}; {gain:.2f}× as fast", flush=True)
