@@ -75,8 +75,8 @@ def test_selections_nest_keep_the_classes_even_and_lose_no_masks(biased):
 @pytest.mark.parametrize(
     ("photo", "span", "expected"),
     [
-        ((400, 400), 0.6, (160, 160)),
-        ((300, 600), 0.6, (128, 224)),
+        ((400, 400), 0.6, (192, 192)),
+        ((300, 600), 0.6, (128, 256)),
         ((1000, 2000), 0.025, (416, 864)),
     ],
 )

@@ -15,6 +15,8 @@ from jcnn.data.selection import strata
 from jcnn.data.source import Source, chunks
 from jcnn.data.swap import Scenes
 
+TRUST_POWER = 4
+
 
 class Batch(NamedTuple):
     images: Tensor
@@ -69,8 +71,10 @@ class Batches:
             cases = self.rows[~self.source.clear[self.rows]]
             self._swapped_share = self.source.located[cases].mean() if len(cases) else 1
             kinds = self._strata[self.donors]
-            rarity = 1 / np.bincount(kinds)[kinds]
-            self._lender_odds = rarity / rarity.sum()  # Every class lends equally often.
+            # An unsure estimate may have missed the evidence, which would then be lent too.
+            trust = self.source.evidence.confidence[self.donors].astype(float) ** TRUST_POWER + 1e-6
+            odds = trust / np.bincount(kinds, trust)[kinds]  # Every class lends equally often.
+            self._lender_odds = odds / odds.sum()
 
     def shuffled(
         self, batch_size: int, *, balance: bool, start: int = 0, share: tuple[int, int] = (0, 1)
@@ -111,8 +115,9 @@ class Batches:
         source, rng, upload = self.source, self._rng, self.source.device.upload
         # Images without a mask stay whole. As many clear ones must, or a seam would mean "clear".
         clear = source.clear[rows] & (rng.random(len(rows)) < self._swapped_share)
-        scenes = self._load(np.where(clear, rng.choice(self._with_evidence, len(rows)), rows))
-        kept = swap.kept_region(scenes, self._draw_margins(len(rows)))
+        shapes = np.where(clear, rng.choice(self._with_evidence, len(rows)), rows)
+        scenes = self._load(shapes)
+        kept = swap.kept_region(scenes, self._draw_margins(shapes))
         images, masks = scenes.images, scenes.evidence
         if clear.any():
             # A clear image gets a decoy: the same kind of cut from the same kind of image, with
@@ -127,10 +132,14 @@ class Batches:
         unknown = ~kept.any((2, 3), keepdim=True)
         return swap.paste(images, kept | unknown, backgrounds), masks
 
-    def _draw_margins(self, count: int) -> Tensor | float:
-        if self.margins[1] == 0:
+    def _draw_margins(self, rows: np.ndarray) -> Tensor | float:
+        """The less sure an estimate, the nearer to the widest: the evidence may lie beside it."""
+        narrowest, widest = self.margins
+        if widest == 0:
             return 0.0
-        margins = self._rng.uniform(*self.margins, (count, 1, 1, 1))
+        trust = self.source.evidence.confidence[rows] ** 2
+        margins = self._rng.uniform(widest - trust * (widest - narrowest), widest)
+        margins = margins.reshape(-1, 1, 1, 1)
         if self.tile:
             margins *= np.sqrt(np.prod(self.source.dataset.size)) / self.tile
         return self.source.device.upload(margins.astype(np.float32))

@@ -8,9 +8,10 @@ import numpy as np
 from jcnn.annotations.shapes import Size
 from jcnn.config import Settings
 
-PRETRAINED_SIDE = 160
+PRETRAINED_SIDE = 192
 SCRATCH_SIDE = 96  # The paper's input.
 SMALLEST_EVIDENCE = 12  # Pixels that most evidence should still span after resizing.
+TILED_SIDE = 320
 LONGEST_AUTO_SIDE = 1024
 WIDEST_ASPECT = 4.0
 
@@ -36,7 +37,7 @@ def choose_size(
     side = min(PRETRAINED_SIDE, 2 * own_side) if pretrained else min(SCRATCH_SIDE, own_side)
     if len(evidence_spans):
         needed = SMALLEST_EVIDENCE / float(np.quantile(evidence_spans, 0.25))
-        if needed > 2 * PRETRAINED_SIDE:  # Training will take tiles, so more pixels cost little.
+        if needed > TILED_SIDE:  # Training will take tiles, so more pixels cost little.
             needed *= 1.25
         side = max(side, min(needed, own_side, LONGEST_AUTO_SIDE / stretch))
 

@@ -27,15 +27,8 @@ class Checkpoints:
     def check(self, step: int, losses: list[float], views: list[Batches]) -> None:
         """Score the model on these views of the validation images, and add to its history."""
         model = self.model.eval()
-        probabilities, targets = map(
-            torch.cat, zip(*(predict(model, view) for view in views), strict=True)
-        )
+        accuracy, brier = _score(model, views)
         model.train()
-        groups = strata(targets.numpy())
-        weights = 1 / np.bincount(groups)[groups]
-        right = is_right(model.decide(probabilities), targets, multilabel=model.spec.multilabel)
-        # The Brier score decides, as it is steadier than accuracy on a few images.
-        brier = float(np.average(((probabilities - targets.float()) ** 2).mean(1), weights=weights))
         if not math.isfinite(brier):
             raise diverged(step)
         model.spec.history.append(
@@ -43,16 +36,31 @@ class Checkpoints:
                 step=step,
                 class_loss=losses[0],
                 mask_loss=losses[1],
-                val_accuracy=float(np.average(right, weights=weights)),
+                val_accuracy=accuracy,
                 val_brier=brier,
             )
         )
+        # The Brier score decides, as it is steadier than accuracy on a few images.
         self._best = min(self._best, brier)
-        if brier <= self._best + LUCKY_IMAGES / len(targets):
+        if brier <= self._best + _luck(views):
             model.spec.chosen_step, self._weights = step, copy.deepcopy(model.state_dict())
 
     def return_to_chosen(self) -> None:
         self.model.eval().load_state_dict(self._weights)
+
+    def pull_back(self, start: dict[str, Tensor], share: float, views: list[Batches]) -> None:
+        """Move the chosen backbone part of the way to `start`, unless validation then suffers.
+
+        That restores what fine-tuning on few images forgets (WiSE-FT, Wortsman et al. 2022). Data
+        far from ImageNet needs the whole way that it came.
+        """
+        model, spec = self.model, self.model.spec
+        with torch.no_grad():
+            for name, parameter in model.backbone.named_parameters():
+                parameter.lerp_(start[name].to(parameter.device), share)
+        chosen = next(check for check in spec.history if check.step == spec.chosen_step)
+        if _score(model, views)[0] < chosen.val_accuracy - _luck(views):
+            self.return_to_chosen()
 
     def state(self) -> dict[str, Any]:
         spec = self.model.spec.model_dump(mode="json")
@@ -61,6 +69,22 @@ class Checkpoints:
     def restore(self, state: dict[str, Any]) -> None:
         self.model.spec = Spec.model_validate(state["spec"])
         self._best, self._weights = state["best"], state["weights"]
+
+
+def _luck(views: list[Batches]) -> float:
+    return LUCKY_IMAGES / sum(len(view.rows) for view in views)
+
+
+def _score(model: Classifier, views: list[Batches]) -> tuple[float, float]:
+    """Return the accuracy and the Brier score, both balanced over classes."""
+    probabilities, targets = map(
+        torch.cat, zip(*(predict(model, view) for view in views), strict=True)
+    )
+    groups = strata(targets.numpy())
+    weights = 1 / np.bincount(groups)[groups]
+    right = is_right(model.decide(probabilities), targets, multilabel=model.spec.multilabel)
+    errors = ((probabilities - targets.float()) ** 2).mean(1)
+    return float(np.average(right, weights=weights)), float(np.average(errors, weights=weights))
 
 
 def predict(model: Classifier, view: Batches) -> tuple[Tensor, Tensor]:

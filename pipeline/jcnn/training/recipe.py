@@ -29,10 +29,11 @@ class Recipe:
     learning_rate: float
     samples: int  # How many images, or tiles, training sees in all.
     batch_size: int = 32
-    head_boost: float = 1.0
+    head_pace: float | None = None  # The most that one step of the head may move a logit.
     smoothing: float = 0.0
     frozen_share: float = 0.0
     frozen_norms: bool = False
+    pull_back: float = 0.0  # The share of its change that the backbone gives back at the end.
     augmentation: Augmentation = GENTLE
     placement: Augmentation | None = None
     pooling: Pooling = "mean"
@@ -42,7 +43,6 @@ class Recipe:
         return Schedule(
             steps=math.ceil(self.samples / self.batch_size),
             learning_rate=self.learning_rate,
-            head_boost=self.head_boost,
             style="paper" if self.backbone in PRESETS else "one-cycle",
         )
 
@@ -52,11 +52,13 @@ FROM_SCRATCH = Recipe(backbone=SMALL, learning_rate=6e-3, samples=24_000)
 # are new to it: they need more steps, which a smaller network can afford.
 FOR_OBJECTS = Recipe(
     backbone="resnet50.a1_in1k",
-    learning_rate=5e-4,
-    head_boost=10,
-    samples=3_200,
+    learning_rate=2.5e-4,
+    head_pace=2.5,
+    samples=2_400,
+    batch_size=8,
     frozen_share=0.22,
     frozen_norms=True,
+    pull_back=0.4,
     smoothing=0.1,
     augmentation=Augmentation(light=0.2),
     placement=Augmentation(degrees=12, zoom=0.2, shift=0.08),

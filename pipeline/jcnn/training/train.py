@@ -1,5 +1,6 @@
 """Train a guided classifier, or its plain twin."""
 
+import copy
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from jcnn.data.batches import Batches
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence, margin_range
 from jcnn.data.source import Source
-from jcnn.device import Device, choose_device
+from jcnn.device import Device, choose_device, images_a_batch, to_unit_range
 from jcnn.models.backbones import create_backbone
 from jcnn.models.classifier import Classifier, Spec
 from jcnn.training import team
@@ -26,6 +27,7 @@ from jcnn.training.resume import Resume
 from jcnn.training.thresholds import thresholds_for_recall
 
 CHECKS = 6  # Validations in a run.
+LEAST_FEATURE_SIZE = 100.0  # Smaller features will grow, so they earn the head no higher rate.
 
 
 def is_guided(settings: Settings, evidence: Evidence) -> bool:
@@ -52,10 +54,15 @@ def train(
     device = choose_device(settings.train.device)
     torch.manual_seed(settings.seed)
     model = _create_model(settings, dataset, recipe, evidence)
+    start = copy.deepcopy(model.backbone.state_dict()) if recipe.pull_back else {}
     method = settings.method if evidence else "cnn"
     authors = settings.guidance.loss == "authors"
     objective = create_objective(model, method, settings.alpha, recipe.smoothing, authors=authors)
-    trainer = Trainer(model, objective, recipe.schedule(), device)
+    schedule = recipe.schedule()
+    if recipe.head_pace:
+        head_rate = recipe.head_pace / _feature_size(model, dataset, rows, device)
+        schedule = replace(schedule, head_boost=head_rate / schedule.learning_rate)
+    trainer = Trainer(model, objective, schedule, device)
     checkpoints = Checkpoints(model)
 
     masks = evidence and evidence.digest()
@@ -76,16 +83,15 @@ def train(
     val = Batches(source=batches.source, rows=selection.split_rows(dataset, "val"), seed=0)
 
     title = f"Training the {'guided' if evidence else 'plain'} model ({device})"
-    steps = trainer.schedule.steps
+    steps = schedule.steps
     for step in trainer.run(stream, title):
         if step % math.ceil(steps / CHECKS) == 0 or step == steps:
-            # Validation images share any shortcut, so a model that swaps is also judged on swaps.
-            swapped = replace(val, donors=batches.donors, margins=batches.margins)
-            views = [val] if batches.donors is None else [val, swapped]
-            checkpoints.check(step, trainer.take_losses(), views)
+            checkpoints.check(step, trainer.take_losses(), _views(val, batches))
         if resume:
             resume.offer(lambda: {"trainer": trainer.state(), "checkpoints": checkpoints.state()})
     checkpoints.return_to_chosen()
+    if recipe.pull_back:
+        checkpoints.pull_back(start, recipe.pull_back, _views(val, batches))
     if resume:
         resume.clear()
 
@@ -96,6 +102,23 @@ def train(
             recall, probabilities, targets, dataset, clear
         )
     return model
+
+
+@torch.no_grad()
+def _feature_size(model: Classifier, dataset: Dataset, rows: np.ndarray, device: Device) -> float:
+    """Return the sum of the head's inputs at a place, which differs tenfold between backbones."""
+    sample = rows[:: -(-len(rows) // images_a_batch(dataset.size))]
+    device.place(model.eval())
+    with device.autocast():
+        features = model.backbone(to_unit_range(device.upload(dataset.images(sample))))[-1]
+    return max(float(features.float().abs().sum(1).mean()), LEAST_FEATURE_SIZE)
+
+
+def _views(val: Batches, training: Batches) -> list[Batches]:
+    """Validation images share any shortcut, so a model that swaps is also judged on swaps."""
+    if training.donors is None:
+        return [val]
+    return [val, replace(val, donors=training.donors, margins=training.margins)]
 
 
 def _training_batches(
