@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -29,6 +31,23 @@ def test_after_a_swap_the_background_says_nothing_about_the_class(biased):
     red = batch.images[:, 0, 0, 0] > batch.images[:, 2, 0, 0]
     assert (red == batch.targets[:, 1]).float().mean().item() == pytest.approx(0.5, abs=0.08)
     assert batch.images.amin(1, keepdim=True)[batch.masks].mean() > 0.8  # Still the white shape.
+
+
+def test_an_unsure_estimate_lends_no_background_and_keeps_the_widest_margin(biased):
+    """The estimates of every other image miss the shape, which a swap must not lose or spread."""
+    unsure = np.arange(0, len(biased.dataset), 2)
+    evidence = copy.deepcopy(biased.evidence)
+    corner = np.zeros((len(unsure), 1, *biased.dataset.size), bool)
+    corner[..., 0, 0] = True
+    evidence.set_masks(unsure, corner)
+    evidence.confidence[unsure] = 0
+    batch = swapping(biased.dataset, evidence, margins=(0.0, 1.5))
+    missed = batch.masks.sum((1, 2, 3)) == 1
+    assert (batch.images[missed].amin(1) > 0.9).sum((1, 2)).min() > 100
+
+    batch = swapping(biased.dataset, evidence)
+    missed = batch.masks.sum((1, 2, 3)) == 1
+    assert (batch.images[missed].amin(1) > 0.9).sum((1, 2)).max() < 20
 
 
 @pytest.mark.parametrize("tile", [None, 24])

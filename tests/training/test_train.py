@@ -12,6 +12,7 @@ from jcnn.errors import JcnnError
 from jcnn.models.classifier import Classifier, Spec
 from jcnn.models.heads import Output
 from jcnn.training import recipe
+from jcnn.training.checkpoints import Checkpoints
 from jcnn.training.loop import Schedule, Trainer
 from jcnn.training.objectives import create_objective, gain_loss
 from jcnn.training.thresholds import thresholds_for_recall
@@ -39,6 +40,20 @@ def test_the_checkpoint_is_chosen_on_validation_data(biased):
     settings = toy.settings(biased.folder, train__steps=60, train__learning_rate=1e-3)
     early, late = (train(settings, data).spec for data in (flipped, biased.dataset))
     assert early.chosen_step < late.chosen_step == late.history[-1].step
+
+
+@pytest.mark.parametrize(("share", "taken"), [(0.02, True), (1.0, False)])
+def test_the_backbone_is_pulled_back_unless_validation_suffers(biased, twins, share, taken):
+    model = copy.deepcopy(twins.guided)
+    trained = copy.deepcopy(model.backbone.state_dict())
+    source = Source(biased.dataset, biased.evidence, choose_device("cpu"))
+    views = [Batches(source=source, rows=selection.split_rows(biased.dataset, "val"), seed=0)]
+    checkpoints = Checkpoints(model)
+    checkpoints.check(10**6, [0.0, 0.0], views)
+    checkpoints.return_to_chosen()
+    checkpoints.pull_back({name: 0 * value for name, value in trained.items()}, share, views)
+    for name, parameter in model.backbone.named_parameters():
+        assert torch.allclose(parameter, trained[name] * (1 - share * taken))
 
 
 def same_weights(first, second):
