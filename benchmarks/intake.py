@@ -12,14 +12,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from jcnn import config
 from jcnn.data.dataset import Dataset
-from jcnn.data.intake.convert import convert
 
 SIDE = 160
 RUNS = 3
@@ -34,6 +33,15 @@ ImageFile.ImageFile.load = lambda self: decoded.add(self.filename) or load(self)
 runpy.run_module(sys.argv[1], run_name="__main__")
 peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
 Path("usage").write_text(f"{peak} {len(decoded)}")
+"""
+IMAGE_FOLDER = """
+import os, sys
+from torch.utils.data import DataLoader
+from torchvision import datasets, transforms
+steps = [transforms.Resize(list(map(int, sys.argv[1:]))), transforms.PILToTensor()]
+folder = datasets.ImageFolder("images", transforms.Compose(steps))
+for batch in DataLoader(folder, 10, num_workers=os.cpu_count(), multiprocessing_context="fork"):
+    pass
 """
 
 
@@ -55,12 +63,16 @@ def add_photos(project: Path, numbers: range, size: tuple[int, int], masks_every
     (project / "params.yaml").write_text(f"data: {data}")
 
 
+def run_python(project: Path, *arguments: str) -> None:
+    environment = os.environ | {"PYTHONPATH": str(Path.cwd()), "DVC_ROOT": str(project)}
+    command = [sys.executable, *arguments]
+    subprocess.run(command, cwd=project, env=environment, check=True, capture_output=True)
+
+
 def run_stage(project: Path, stage: str) -> np.ndarray:
     """Return the stage's CPU seconds, peak megabytes and files decoded."""
-    environment = os.environ | {"PYTHONPATH": str(Path.cwd()), "DVC_ROOT": str(project)}
     before = sum(os.times()[2:4])
-    command = [sys.executable, "-c", WATCHED_STAGE, f"stages.{stage}"]
-    subprocess.run(command, cwd=project, env=environment, check=True, capture_output=True)
+    run_python(project, "-c", WATCHED_STAGE, f"stages.{stage}")
     kilobytes, decoded = map(int, (project / "usage").read_text().split())
     return np.array([sum(os.times()[2:4]) - before, kilobytes / 1024, decoded])
 
@@ -104,30 +116,31 @@ def scaling(project: Path) -> None:
 
 
 def decoding(project: Path, count: int, size: tuple[int, int]) -> None:
-    from torch.utils.data import DataLoader
-    from torchvision import datasets, transforms
+    """Time the two stages beside the script, each whole and then less a run on ten photos."""
 
-    add_photos(project, range(count), size, masks_every=0)
-    data = {"images": project / "images", "annotations": [], "labels": None, "size": SIDE}
-    settings = config.load(None, {f"data.{key}": value for key, value in data.items()})
-    resize = transforms.Resize((SIDE * size[1] // size[0], SIDE))
-    steps = transforms.Compose([resize, transforms.PILToTensor()])
+    def ours(folder: Path) -> None:
+        shutil.rmtree(folder / ".jcnn", ignore_errors=True)
+        (folder / "splits.csv").unlink(missing_ok=True)
+        for stage in STAGES[:2]:
+            run_python(folder, "-m", f"stages.{stage}")
 
-    def ours() -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            convert(settings, Path(scratch, "out"), Path(scratch, "cache"), Path(scratch, "splits"))
+    def theirs(folder: Path) -> None:
+        run_python(folder, "-c", IMAGE_FOLDER, str(SIDE * size[1] // size[0]), str(SIDE))
 
-    own = least_time(ours)
-    folder = datasets.ImageFolder(project / "images", steps)
-    theirs = least_time(lambda: list(DataLoader(folder, 10, num_workers=os.cpu_count())))
+    times = []
+    for photos in (10, count):
+        add_photos(folder := project / str(photos), range(photos), size, masks_every=0)
+        times.append([least_time(partial(work, folder))[0] for work in (ours, theirs)])
+    (own, other), (own_rate, other_rate) = times[1], (count - 10) / np.diff(times, axis=0)[0]
     print(
-        f"{size[0]}x{size[1]}: convert {count / own[0]:.0f} images/s, ImageFolder "
-        f"{count / theirs[0]:.0f}; {theirs[0] / own[0]:.2f}× as fast"
+        f"{count} photos of {size[0]}×{size[1]}: convert {own:.2f} s, ImageFolder {other:.2f} s; "
+        f"{other / own:.2f}× as fast. Further photos a second: {own_rate:.0f}, {other_rate:.0f}",
+        flush=True,
     )
 
 
 def beside_image_folder(folder: Path) -> None:
-    sizes = {(128, 128): 2000, (500, 375): 1000, (1920, 1080): 200, (4000, 3000): 40}
+    sizes = {(128, 128): 4000, (500, 375): 2000, (1920, 1080): 300, (4000, 3000): 80}
     for size, count in sizes.items():
         decoding(folder / str(size[0]), count, size)
 

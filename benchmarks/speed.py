@@ -15,6 +15,8 @@ import time
 from pathlib import Path
 from unittest import mock
 
+import joblib
+
 from benchmarks import intake, ordinary, training
 from jcnn.data.demo import write_demo
 from jcnn.models.classifier import Classifier, Spec
@@ -106,7 +108,10 @@ def grid(folder, steps=100):
     changes = f"-Sdata.train_size={sizes}", f"-Sdata.mask_count={masks}"
     other = seconds(queued, "dvc", "repro", "validate")
     other += seconds(queued, "dvc", "exp", "run", "--queue", *changes)
-    other += seconds(queued, "dvc", "exp", "run", "--run-all")
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):  # One cell a core, as in the study.
+        other += seconds(queued, "dvc", "exp", "run", "--run-all", f"--jobs={joblib.cpu_count()}")
+    ended = subprocess.check_output(["dvc", "queue", "status"], cwd=queued, text=True)
+    assert ended.count("Success") == len(rows), ended
     report(f"The demo's grid at {steps} steps a cell", own, "dvc exp run --queue", other)
 
 
