@@ -128,6 +128,14 @@ def test_a_preset_brings_the_papers_budget_and_settings_override_it(biased):
     assert chosen(train__epochs=3, train__batch_size=16).steps == 12
 
 
+@pytest.mark.parametrize(("images", "batch_size"), [(100, 8), (1600, 16), (50_000, 32)])
+def test_batches_grow_with_the_data_and_leave_enough_steps(biased, images, batch_size):
+    settings = toy.settings(biased.folder, model__pretrained=True, train__epochs="auto")
+    chosen = recipe.choose_recipe(settings, biased.dataset, images)
+    assert chosen.batch_size == batch_size
+    assert chosen.schedule().steps >= 300
+
+
 @pytest.mark.cuda
 def test_cuda_training_removes_the_shortcut(biased):
     model = train(

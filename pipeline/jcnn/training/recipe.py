@@ -17,6 +17,7 @@ from jcnn.training.loop import Schedule
 
 TINY_SPAN = 0.07  # Below this, a mean over the image would drown the evidence.
 TILE = 160
+BATCH = 32
 FEWEST_EPOCHS, MOST_EPOCHS = 3, 60
 
 GENTLE = Augmentation(degrees=15, zoom=0.15, shift=0.06, light=0.25)
@@ -28,7 +29,7 @@ class Recipe:
     backbone: str
     learning_rate: float
     samples: int  # How many images, or tiles, training sees in all.
-    batch_size: int = 32
+    batch_size: int = BATCH
     head_pace: float | None = None  # The most that one step of the head may move a logit.
     smoothing: float = 0.0
     frozen_share: float = 0.0
@@ -92,7 +93,9 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
         if span is not None and span < TINY_SPAN:
             recipe = replace(recipe, pooling="max", tile=tile_for(dataset), samples=9_600)
         samples = min(max(recipe.samples, FEWEST_EPOCHS * images), MOST_EPOCHS * images)
-        recipe = replace(recipe, samples=samples)
+        # Small batches give a short run enough steps. A long one has them, and large run faster.
+        batch_size = min(BATCH, recipe.batch_size * max(1, samples // recipe.samples))
+        recipe = replace(recipe, samples=samples, batch_size=batch_size)
     chosen = {
         "backbone": name,
         "learning_rate": train.learning_rate,
