@@ -136,6 +136,16 @@ def test_batches_grow_with_the_data_and_leave_enough_steps(biased, images, batch
     assert chosen.schedule().steps >= 300
 
 
+def test_given_steps_are_of_full_batches_and_a_lower_rate_slows_the_head(biased):
+    def chosen(**changes):
+        settings = toy.settings(biased.folder, model__pretrained=True, **changes)
+        return recipe.choose_recipe(settings, biased.dataset, 100)
+
+    assert chosen(train__steps=10).samples == 320
+    assert chosen(train__learning_rate=2.5e-5).head_pace == pytest.approx(chosen().head_pace / 10)
+    assert chosen(train__learning_rate=1e-2).head_pace == chosen().head_pace
+
+
 @pytest.mark.cuda
 def test_cuda_training_removes_the_shortcut(biased):
     model = train(
