@@ -40,6 +40,13 @@ def test_every_shipped_study_loads_and_the_paper_preset_wins():
     assert load_study("grid", ["quick", "paper"]).name == "grid-paper-quick"
 
 
+def test_a_studys_epochs_win_over_the_projects_steps(biased):
+    settings = toy.settings(biased.folder, train__steps=5)
+    files.write_json(layout.PARAMS, settings.model_dump(mode="json"))
+    assert load_study("grid").settings().train.steps == 5
+    assert load_study("grid", ["train.epochs=3"]).settings().train.steps == "auto"
+
+
 def test_the_shipped_stage_is_the_one_that_the_command_would_write():
     shipped = yaml.safe_load(stage.PIPELINE.read_text())["stages"]["grid"]
     assert shipped == stage.stage_of(load_study("grid"))

@@ -60,8 +60,11 @@ class Study:
     quick: bool
 
     def settings(self, changes: Mapping[str, Any] | None = None) -> Settings:
+        values = {**self.overrides, **(changes or {})}
+        if "train.epochs" in values:  # Or a project's train.steps would win over it.
+            values.setdefault("train.steps", "auto")
         try:
-            return config.load(layout.PARAMS, {**self.overrides, **(changes or {})})
+            return config.load(layout.PARAMS, values)
         except SettingsError as error:
             cause = str(error).replace(f"{layout.PARAMS}: ", "")
             raise SettingsError(f"{self.file}: {cause}") from None
