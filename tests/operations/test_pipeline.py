@@ -190,7 +190,7 @@ def test_upgrade_restores_the_stages_and_keeps_values_and_comments(project):
     assert "Commit them first" in project.run("jcnn", "upgrade", fails=True)
     project.run("git", "commit", "--message", "Pretend to be old", "stages")
     params.write_text(re.sub(r"  mirror:.*\n", "", params.read_text()) + "# my own note\n")
-    project.run("jcnn", "upgrade")
+    assert project.run("jcnn", "--version").split()[-1] in project.run("jcnn", "upgrade")
     assert stage.read_text() == current
     assert yaml.safe_load(params.read_text())["train"].items() >= {("epochs", 10), ("mirror", True)}
     assert "# my own note" in params.read_text()

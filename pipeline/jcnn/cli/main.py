@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jcnn import layout
+from jcnn import __version__, layout
 from jcnn.cli import annotate, explain, options, service, study
 from jcnn.errors import DataError, SettingsError, exit_on_error
 from jcnn.startup import spare_the_collector
@@ -20,6 +20,21 @@ app = typer.Typer(
 )
 for group in (explain, study, annotate, service):
     app.add_typer(group.commands)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"jcnn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Name the release.")
+    ] = False,
+) -> None:
+    pass
 
 
 def run() -> None:
@@ -144,4 +159,4 @@ def upgrade() -> None:
     from jcnn.operations.project import find_project, upgrade_project
 
     upgrade_project(find_project())
-    print("Upgraded. `git diff` shows what changed.")
+    print(f"Upgraded to {__version__}. `git diff` shows what changed; commit it.")

@@ -89,7 +89,7 @@ def prune(
     numbers = [version.number for version in deleted]
     print(f"Deleted these versions: {', '.join(numbers)}." if numbers else "No version is old.")
     if studies:
-        print("Deleted the studies' cells.")
+        print("No study's cells are kept now.")
 
 
 @commands.command()

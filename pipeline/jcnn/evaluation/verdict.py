@@ -53,5 +53,5 @@ def judge(
 def _cost(gap: Estimate, what: str) -> str:
     value, low, high = (round(100 * share) for share in gap)
     interval = f"95% interval {low} to {high}"
-    points = f"{value} point{'' if abs(value) == 1 else 's'}"
+    points = f"{value if value > 0 else 'no'} point{'' if value == 1 else 's'}"
     return f"another class's background costs it {points} of {what} ({interval})"

@@ -42,8 +42,9 @@ class Service:
         if champion is None:
             if self.ledger.champions:
                 raise JcnnError(
-                    "The store has lost the champion, and git and DVC's cache lack its files. Run "
-                    "`git fetch --tags` and `dvc fetch --all-tags`, or choose a champion with "
+                    "The store has lost the champion, and git and DVC's cache lack its files. Add "
+                    "the team's remote with `dvc remote add --local --default`, and run "
+                    "`git fetch --tags` and `dvc fetch --all-tags`. Or choose a champion with "
                     f"`jcnn promote {challenger.number}`."
                 )
             flagged = tags["guided.uses_shortcut"] == "true"

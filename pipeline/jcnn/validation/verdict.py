@@ -28,8 +28,8 @@ def conclude(problems: list[Problem], out: Path, page: Path) -> None:
     """Print the problems. Raise if one stops the run, and else write the warnings to `out`."""
     print(describe(problems) or "The data has no problems.", flush=True)
     if any(problem.cause.stops for problem in problems):
-        raise DataError(f"Training on this data would be wrong. {page} lists every file.")
-    print(f"{page} shows the masks on their images, and lists every file.")
+        raise DataError(f"Training on this data would be wrong. {page} lists the files.")
+    print(f"{page} lists any affected files, and shows any masks on their images.")
     warnings = [
         {
             "cause": cause.text,
