@@ -88,9 +88,10 @@ def _log(registry: Registry, folder: Path, key: str, commit: str, name: str | No
     tags[PROJECT_TAG] = registry.project
     with mlflow.start_run(experiment_id=registry.experiment, run_name=name, tags=tags) as run:
         mlflow.log_params(params_of(settings))
+        points = []
         for section, figures in metrics.items():
-            points = metrics_of(figures, models.get(section), f"{section}.")
-            registry.client.log_batch(run.info.run_id, points)
+            points += metrics_of(figures, models.get(section), f"{section}.")
+        registry.client.log_batch(run.info.run_id, points)
         for path in (layout.REPORT, layout.METRICS):
             mlflow.log_artifact(str(folder / path))
         params = (folder / layout.PARAMS).read_text("utf-8")
