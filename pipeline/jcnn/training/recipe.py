@@ -94,12 +94,12 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
             recipe = replace(recipe, pooling="max", tile=tile_for(dataset), samples=9_600)
         samples = min(max(recipe.samples, FEWEST_EPOCHS * images), MOST_EPOCHS * images)
         # Small batches only serve to give a short run enough steps; large ones run faster.
-        growth = max(1, samples // recipe.samples) if train.steps == "auto" else BATCH
-        batch_size = min(BATCH, recipe.batch_size * growth)
-        if recipe.head_pace and train.learning_rate != "auto":
-            slowing = min(1, train.learning_rate / recipe.learning_rate)
-            recipe = replace(recipe, head_pace=recipe.head_pace * slowing)
+        grown = min(BATCH, recipe.batch_size * max(1, samples // recipe.samples))
+        batch_size = grown if train.steps == "auto" else BATCH
         recipe = replace(recipe, samples=samples, batch_size=batch_size)
+    if recipe.head_pace and train.learning_rate != "auto":
+        slowing = min(1, train.learning_rate / recipe.learning_rate)
+        recipe = replace(recipe, head_pace=recipe.head_pace * slowing)
     chosen = {
         "backbone": name,
         "learning_rate": train.learning_rate,
