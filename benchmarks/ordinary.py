@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Subset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
-BACKBONE, SIDE, BATCH, MOST_EPOCHS = "resnet50.a1_in1k", 192, 32, 5
+BACKBONE, SIDE, BATCH, MOST_EPOCHS = "resnet50.a1_in1k", 224, 32, 5
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 

@@ -12,13 +12,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
 import joblib
+import torch
 
 from benchmarks import intake, ordinary, training
 from jcnn.data.demo import write_demo
+from jcnn.device import choose_device
 from jcnn.models.classifier import Classifier, Spec
 
 PYTHON = sys.executable
@@ -56,8 +59,8 @@ def demo_project(folder, name, steps):
 
 
 def start(folder):
-    torch = seconds(folder, PYTHON, "-c", "import torch", runs=3)
-    report("jcnn --help", seconds(folder, "jcnn", "--help", runs=3), "importing torch", torch)
+    importing = seconds(folder, PYTHON, "-c", "import torch", runs=3)
+    report("jcnn --help", seconds(folder, "jcnn", "--help", runs=3), "importing torch", importing)
     project = demo_project(folder, "idle", steps=20)
     seconds(project, "dvc", "repro")
     idle, status = (seconds(project, "dvc", verb, runs=3) for verb in ("repro", "status"))
@@ -69,13 +72,14 @@ def convert(folder):
 
 
 def step(_):
-    training.report(training.BACKBONES, "auto")
+    training.report(training.BACKBONES, choose_device("auto"))
 
 
 def step_without_bf16(_):
     """Hold PyTorch and oneDNN to AVX2, as on an older CPU."""
+    device = replace(choose_device("cpu"), precision=torch.float32)
     with mock.patch.dict(os.environ, ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2"):
-        training.report(training.BACKBONES, "cpu", ("ordinary loop", "guided"))
+        training.report(training.BACKBONES, device, ("ordinary loop", "guided"))
 
 
 def predict(folder):

@@ -7,11 +7,9 @@ that jcnn's allocator settings cannot help the baseline. Warm-up steps are not t
 """
 
 import argparse
-import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat
 from multiprocessing import get_context
@@ -25,7 +23,7 @@ from torchvision.transforms import v2
 
 from jcnn import config
 from jcnn.data.batches import Batches
-from jcnn.data.canvas import PRETRAINED_SIDE
+from jcnn.data.canvas import OBJECT_SIDE, SPOT_SIDE
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
 from jcnn.data.evidence import Evidence
@@ -41,6 +39,7 @@ from jcnn.training.objectives import create_objective
 BATCH = 32
 SECONDS = 6
 BACKBONES = ["paper-pets", "resnet50", "resnet18", "small"]
+SIDES = {"resnet18": SPOT_SIDE, "small": 48}
 
 
 def images_a_second(step, device):
@@ -154,16 +153,13 @@ def measure(folder, backbone, device, kind):
     return images_a_second(STEPS[kind](model, dataset, device), device.where)
 
 
-def report(backbones, device_name, kinds=tuple(STEPS)):
-    device = choose_device(device_name)
-    if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
-        device = replace(device, precision=torch.float32)
+def report(backbones, device, kinds=tuple(STEPS)):
     print(f"Images a second ({device}, {torch.get_num_threads()} threads)")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_demo(folder / "demo")
         for backbone in backbones:
-            side = 96 if backbone in PRESETS else 48 if backbone == "small" else PRETRAINED_SIDE
+            side = 96 if backbone in PRESETS else SIDES.get(backbone, OBJECT_SIDE)
             data = {"images": folder / "demo/images", "labels": folder / "demo/labels.csv"}
             data |= {"annotations": [], "size": side}
             settings = config.load(overrides={f"data.{key}": value for key, value in data.items()})
@@ -184,7 +180,7 @@ def main():
     parser.add_argument("backbones", nargs="*", default=BACKBONES)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
-    report(options.backbones, options.device)
+    report(options.backbones, choose_device(options.device))
 
 
 if __name__ == "__main__":

@@ -94,8 +94,9 @@ def test_selections_nest_keep_the_classes_even_and_lose_no_masks(biased):
 @pytest.mark.parametrize(
     ("photo", "span", "expected"),
     [
-        ((400, 400), 0.6, (192, 192)),
-        ((300, 600), 0.6, (128, 256)),
+        ((400, 400), 0.6, (224, 224)),
+        ((300, 600), 0.6, (160, 320)),
+        ((400, 400), 0.1, (192, 192)),
         ((1000, 2000), 0.025, (416, 864)),
     ],
 )

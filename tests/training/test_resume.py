@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from jcnn.training import resume
@@ -41,6 +43,8 @@ def test_other_settings_masks_or_code_and_damaged_files_start_afresh(
     data, masks = biased.dataset, biased.evidence
     train(cut_short.model_copy(update={"alpha": 2.0}), data, masks, cache=tmp_path, stamp="code")
     train(cut_short, data, masks.without_estimates(), cache=tmp_path, stamp="code")
+    doubted = replace(masks, confidence=masks.confidence / 2)
+    train(cut_short, data, doubted, cache=tmp_path, stamp="code")
     train(cut_short, data, masks, cache=tmp_path, stamp="newer code")
     (state,) = tmp_path.rglob("*.pt")
     state.write_bytes(state.read_bytes()[:1000])

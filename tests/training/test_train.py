@@ -73,6 +73,7 @@ def test_without_propagation_estimates_play_no_part(biased):
     settings = toy.settings(biased.folder, guidance__propagate=False, train__epochs=2)
     spoilt = biased.evidence.without_estimates()
     spoilt.bits[~spoilt.drawn, :-1] = 255
+    spoilt.confidence[::2] = 0.1
     models = (train(settings, biased.dataset, masks) for masks in (biased.evidence, spoilt))
     assert same_weights(*models)
 

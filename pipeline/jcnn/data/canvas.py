@@ -7,8 +7,10 @@ import numpy as np
 
 from jcnn.annotations.shapes import Size
 from jcnn.config import Settings
+from jcnn.data.evidence import is_small, typical_span
 
-PRETRAINED_SIDE = 192
+OBJECT_SIDE = 224  # ImageNet's own, at which its features tell objects apart best.
+SPOT_SIDE = 192
 SCRATCH_SIDE = 96  # The paper's input.
 SMALLEST_EVIDENCE = 12  # Pixels that most evidence should still span after resizing.
 TILED_SIDE = 320
@@ -34,7 +36,8 @@ def choose_size(
     stretch = math.sqrt(max(aspect, 1 / aspect))
 
     pretrained = settings.model.has_weights
-    side = min(PRETRAINED_SIDE, 2 * own_side) if pretrained else min(SCRATCH_SIDE, own_side)
+    usual = SPOT_SIDE if is_small(typical_span(evidence_spans)) else OBJECT_SIDE
+    side = min(usual, 2 * own_side) if pretrained else min(SCRATCH_SIDE, own_side)
     if len(evidence_spans):
         needed = SMALLEST_EVIDENCE / float(np.quantile(evidence_spans, 0.25))
         if needed > TILED_SIDE:  # Training will take tiles, so more pixels cost little.

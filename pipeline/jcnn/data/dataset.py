@@ -11,6 +11,7 @@ from jcnn import files
 from jcnn.annotations import rle
 from jcnn.data import manifest, packing
 from jcnn.data.cache import ArrayCache
+from jcnn.data.evidence import typical_span
 from jcnn.errors import DataError
 
 Rows = Sequence[int] | np.ndarray
@@ -59,7 +60,7 @@ class Dataset:
     def evidence_span(self) -> float | None:
         """The median, over training masks, of the root of the mask's share of its image."""
         shares = self.manifest.query("split == 'train' and mask_share > 0")["mask_share"]
-        return float(np.median(np.sqrt(shares))) if len(shares) else None
+        return typical_span(np.sqrt(shares).tolist())
 
     def images(self, rows: Rows) -> np.ndarray:
         """Return (rows, height, width, 3), uint8."""

@@ -1,6 +1,7 @@
 """Where the evidence is in every image of a data set: drawn where known, estimated elsewhere."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -89,12 +90,13 @@ class Evidence:
         return self.bits[:, :-1].max((2, 3)) > 0
 
     def digest(self) -> str:
-        return hashlib.sha256(self.bits.data).hexdigest() + files.hash_value(self.by_user.tolist())
+        rest = files.hash_value([self.by_user.tolist(), self.confidence.tolist()])
+        return hashlib.sha256(self.bits.data).hexdigest() + rest
 
     def without_estimates(self) -> Self:
         bits = self.bits.copy()
         bits[:, :-1][~self.by_user] = 0
-        return replace(self, bits=bits)
+        return replace(self, bits=bits, confidence=np.ones_like(self.confidence))
 
     def save(self, folder: Path) -> None:
         with files.atomic(folder) as draft:
@@ -113,6 +115,10 @@ class Evidence:
         with np.load(folder / "masks.npz") as arrays:
             bits, width = arrays["bits"], int(arrays["width"])
             return cls(bits, width, arrays["by_user"], arrays["confidence"], summary)
+
+
+def typical_span(spans: Sequence[float]) -> float | None:
+    return float(np.median(spans)) if len(spans) else None
 
 
 def is_small(span: float | None) -> bool:

@@ -54,7 +54,7 @@ FROM_SCRATCH = Recipe(backbone=SMALL, learning_rate=6e-3, samples=24_000)
 FOR_OBJECTS = Recipe(
     backbone="resnet50.a1_in1k",
     learning_rate=2.5e-4,
-    head_pace=2.5,
+    head_pace=5,
     samples=2_400,
     batch_size=8,
     frozen_share=0.22,
@@ -63,7 +63,6 @@ FOR_OBJECTS = Recipe(
     smoothing=0.1,
     augmentation=Augmentation(light=0.2),
     placement=Augmentation(degrees=12, zoom=0.2, shift=0.08),
-    pooling="power",
 )
 FOR_SPOTS = Recipe(
     backbone="resnet18.a1_in1k",
