@@ -1,7 +1,10 @@
 """A tiny biased data set that tests make for themselves."""
 
+import json
+
 import numpy as np
 from PIL import Image, ImageDraw
+from safetensors.torch import save_file
 
 from jcnn import config
 from jcnn.data.dataset import Dataset
@@ -39,6 +42,17 @@ def write(folder, classes=("cross", "disc"), count=120, masks=4, radius=9):
             if number < masks and shape != "ok":
                 mask.save(folder / "masks" / f"{shape}{number}.png")
     return folder
+
+
+def backbone_folder(folder):
+    """Write a timm model folder with random weights, and return its network."""
+    import timm
+
+    network = timm.create_model("resnet10t")
+    facts = {"architecture": "resnet10t", "pretrained_cfg": network.pretrained_cfg}
+    (folder / "config.json").write_text(json.dumps(facts))
+    save_file(network.state_dict(), folder / "model.safetensors")
+    return network
 
 
 def settings(folder, **changes):

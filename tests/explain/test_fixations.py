@@ -81,6 +81,12 @@ def test_a_concatenation_leads_to_the_branch_that_owns_the_channel():
     assert found == [[[0, 1]], [[1, 0]]]
 
 
+@pytest.mark.parametrize(("unit", "pixel"), [(1, [0, 0]), (6, [0, 1]), (9, [1, 0]), (15, [1, 1])])
+def test_an_enlarged_map_leads_to_the_nearest_cell(unit, pixel):
+    model = nn.Sequential(nn.Upsample(scale_factor=2, mode="bilinear"), *reading(unit, 16))
+    assert traced(model, [[[1, 2], [3, 4]]]) == [pixel]
+
+
 def test_a_dense_layer_may_be_a_function_with_named_arguments():
     def dense(features):
         return nn.functional.linear(features, weight=torch.ones(1, 4), bias=torch.zeros(1))
@@ -102,7 +108,7 @@ def test_a_lone_fixation_is_left_out_of_the_map():
 
 
 def test_an_unsupported_layer_is_named():
-    model = nn.Sequential(nn.Conv2d(1, 1, 1), nn.Upsample(scale_factor=2), *reading(0, 16))
-    with pytest.raises(SettingsError, match=r"layer 1 \(Upsample\)"):
+    model = nn.Sequential(nn.Conv2d(1, 4, 1), nn.PixelShuffle(2), *reading(0, 16))
+    with pytest.raises(SettingsError, match=r"layer 1 \(PixelShuffle\)"):
         traced(model, [[[1, 2], [3, 4]]])
     assert not any(part._forward_hooks or part._forward_pre_hooks for part in model.modules())

@@ -1,9 +1,5 @@
-import json
-
 import pytest
-import timm
 import torch
-from safetensors.torch import save_file
 from torch import nn
 
 import jcnn
@@ -11,6 +7,7 @@ from jcnn.errors import DataError, SettingsError
 from jcnn.models.backbones import create_backbone
 from jcnn.models.classifier import Classifier, Spec
 from jcnn.models.paper import ByteDropout
+from tests import toy
 
 
 def spec(**changes):
@@ -51,8 +48,10 @@ def test_byte_dropout_drops_its_share_everywhere_and_keeps_the_mean(layout):
 
 
 @pytest.mark.parametrize("backbone", ["small", "resnet10t", "test_vit", "test_convnext"])
-def test_a_saved_model_gives_the_same_answers(tmp_path, backbone):
-    model = Classifier(spec(backbone=backbone, no_evidence=["b"], thresholds={"a": 0.2})).eval()
+@pytest.mark.parametrize("stages", [(-1,), (-2, -1)])
+def test_a_saved_model_gives_the_same_answers(tmp_path, backbone, stages):
+    options = {"stages": stages, "no_evidence": ["b"], "thresholds": {"a": 0.2}}
+    model = Classifier(spec(backbone=backbone, **options)).eval()
     model.save(tmp_path / "model")
     loaded, images = jcnn.load_model(tmp_path / "model"), torch.rand(2, 3, 32, 48)
     assert loaded.spec == model.spec
@@ -60,11 +59,24 @@ def test_a_saved_model_gives_the_same_answers(tmp_path, backbone):
     assert not loaded(images).maps[:, 1].any()
 
 
+def test_a_model_stored_without_stages_reads_the_last_one(tmp_path):
+    model = Classifier(spec()).eval()
+    model.save(tmp_path)
+    (tmp_path / "model.json").write_text(model.spec.model_dump_json(exclude={"stages"}))
+    images = torch.rand(2, 3, 32, 48)
+    assert torch.equal(jcnn.load_model(tmp_path)(images).logits, model(images).logits)
+
+
+def test_two_stages_give_maps_on_the_finer_grid_that_draw_on_both():
+    model = Classifier(spec(stages=(-2, -1)))
+    maps = model(torch.rand(2, 3, 32, 48)).maps
+    assert maps.shape == (2, 3, 8, 12)
+    maps.sum().backward()
+    assert all(parameter.grad.any() for parameter in model.backbone.parameters())
+
+
 def test_a_backbone_is_read_from_a_folder_that_the_model_then_outlives(tmp_path):
-    original = timm.create_model("resnet10t")
-    facts = {"architecture": "resnet10t", "pretrained_cfg": original.pretrained_cfg}
-    (tmp_path / "config.json").write_text(json.dumps(facts))
-    save_file(original.state_dict(), tmp_path / "model.safetensors")
+    original = toy.backbone_folder(tmp_path)
     backbone = create_backbone(str(tmp_path), pretrained=False)
     assert torch.equal(next(backbone.parameters()), next(original.parameters()))
     assert Classifier(spec(backbone=str(tmp_path)), backbone).spec.backbone == "resnet10t"
@@ -79,7 +91,7 @@ def test_a_misspelt_backbone_gets_the_nearest_name():
     ("name", "content", "message"),
     [
         ("model.safetensors", "cut off", "damaged"),
-        ("model.json", '{"format_version": 2}', "Upgrade jcnn"),
+        ("model.json", '{"format_version": 3}', "Upgrade jcnn"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(tmp_path, name, content, message):

@@ -9,7 +9,7 @@ from jcnn.data.batches import Batch, Batches
 from jcnn.data.source import Source
 from jcnn.device import choose_device, to_unit_range
 from jcnn.errors import JcnnError
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier, Spec, load_model
 from jcnn.models.heads import Output
 from jcnn.training import recipe
 from jcnn.training.checkpoints import Checkpoints
@@ -135,6 +135,30 @@ def test_batches_grow_with_the_data_and_leave_enough_steps(biased, images, batch
     chosen = recipe.choose_recipe(settings, biased.dataset, images)
     assert chosen.batch_size == batch_size
     assert chosen.schedule().steps >= 300
+
+
+@pytest.mark.parametrize(("radius", "grid", "version"), [(9, 2, 1), (3, 4, 2)])
+def test_small_evidence_gets_finer_maps_and_only_then_the_newer_format(
+    tmp_path, radius, grid, version
+):
+    toy.backbone_folder(toy.write(tmp_path, count=20, radius=radius))
+    changes = {"model__backbone": str(tmp_path), "train__epochs": 1}
+    train(toy.settings(tmp_path, **changes), toy.dataset(tmp_path, **changes)).save(tmp_path / "m")
+    model = load_model(tmp_path / "m")
+    assert model(torch.rand(1, 3, 64, 64)).maps.shape[2:] == (grid, grid)
+    assert model.spec.format_version == version
+
+
+@pytest.mark.parametrize(("pooling", "expected"), [("mean", 1 - 1.5 / 16), ("power", 0)])
+def test_small_evidence_can_earn_the_whole_mask_loss(pooling, expected):
+    """The map lies on two cells of 16 pixels, which hold two pixels of evidence and one."""
+    model = Classifier(Spec(backbone="small", classes=["a"], size=(8, 8), pooling=pooling))
+    model.forward = lambda _: Output(torch.zeros(1, 1), torch.tensor([[[[1.0, 1], [0, 0]]]]))
+    masks = torch.zeros(1, 1, 8, 8, dtype=torch.bool)
+    masks[..., 0, 2:5] = True
+    batch = Batch(torch.zeros(1, 3, 8, 8), torch.tensor([[True]]), masks)
+    _, (_, guidance) = create_objective(model, "jcnn-c", alpha=1)(batch)
+    assert guidance.item() == pytest.approx(expected, abs=1e-6)
 
 
 def test_given_steps_are_of_full_batches_and_a_lower_rate_slows_the_head(biased):

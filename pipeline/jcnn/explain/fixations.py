@@ -107,6 +107,12 @@ class _Tracer:
             peaks = step.call(partial(_window_peaks, after.shape), VALUE)
         elif operation in GRID_POOLS:
             peaks = functional.adaptive_max_pool2d(before, after.shape[2:], return_indices=True)[1]
+        elif operation == "interpolate" and before.ndim == 4:
+            cells = torch.arange(before.shape[2:].numel()).to(units).view(before.shape[2:])
+            nearest = functional.interpolate(
+                cells[None, None].float(), after.shape[2:], mode="nearest-exact"
+            )
+            peaks = nearest.long().expand_as(after)
         elif operation in REDUCTIONS and before.ndim > 2 and after.numel() == before.shape[1]:
             peaks = before.flatten(2).argmax(2)
         else:

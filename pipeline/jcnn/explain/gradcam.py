@@ -39,7 +39,7 @@ def canvas_heat(
     """
     with device.autocast():
         with torch.no_grad():
-            features = model.backbone(to_unit_range(device.upload(np.array([pixels]))))[-1]
+            features = model.features(to_unit_range(device.upload(np.array([pixels]))))
         output = model.head(features)
     if classes is None:
         chosen = model.decide(model.probabilities(output.logits))

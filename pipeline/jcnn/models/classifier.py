@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
+from torch.nn import functional
 
 from jcnn import files, layout
 from jcnn.device import Device
@@ -34,8 +35,9 @@ class Check(BaseModel):
 class Spec(BaseModel):
     """All but the weights that is needed to rebuild a model, feed it and trace its origin."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 1
     backbone: str
+    stages: tuple[int, ...] = (-1,)  # Those that the head reads. Any others need version 2.
     head: Literal["class-maps", "feature-maps"] = "class-maps"
     pooling: Pooling = "mean"
     classes: list[str]
@@ -59,14 +61,24 @@ class Classifier(nn.Module):
 
     def __init__(self, spec: Spec, backbone: Backbone | None = None) -> None:
         super().__init__()
-        self.backbone = backbone or create_backbone(spec.backbone, pretrained=False)
+        self.backbone = backbone or create_backbone(
+            spec.backbone, pretrained=False, stages=spec.stages
+        )
         self.spec = spec.model_copy(update={"backbone": self.backbone.architecture})
-        self.head = _create_head(self.spec, self.backbone.channels[-1])
+        self.head = _create_head(self.spec, sum(self.backbone.channels))
         if spec.backbone in PRESETS:
             self.apply(initialise_like_keras)
 
     def forward(self, images: Tensor) -> Output:
-        return self.head(self.backbone(images)[-1])
+        return self.head(self.features(images))
+
+    def features(self, images: Tensor) -> Tensor:
+        """Return the head's input: the backbone's stages side by side, on the finest one's grid."""
+        finest, *coarser = self.backbone(images)
+        enlarged = [
+            functional.interpolate(maps, finest.shape[2:], mode="bilinear") for maps in coarser
+        ]
+        return torch.cat([finest, *enlarged], 1) if enlarged else finest
 
     @torch.no_grad()
     def infer(self, images: Tensor, device: Device) -> Output:
@@ -92,7 +104,7 @@ class Classifier(nn.Module):
             return reached
         sought = probabilities.new_tensor([name in spec.thresholds for name in spec.classes])
         rank = probabilities + sought * torch.where(reached, 2, -2)
-        return nn.functional.one_hot(rank.argmax(1), len(spec.classes)).bool()
+        return functional.one_hot(rank.argmax(1), len(spec.classes)).bool()
 
     def mask_loss(
         self, maps: Tensor, masks: Tensor, targets: Tensor, mean: losses.Mean = losses.mean_where

@@ -21,8 +21,8 @@ class ClassMapHead(nn.Module):
     """jCNN-C's head: one map a class, pooled to that class's logit.
 
     Args:
-        pooling: "mean" is the paper's. "max" keeps tiny evidence from fading. "power", a
-            generalised mean, lies between them; the stored models of 0.1 and 0.2 use it.
+        pooling: "mean" is the paper's. "power", a generalised mean, keeps small evidence from
+            fading, and "max" does so for tiny evidence.
         relu: The paper's activation. The default, softplus, cannot lose its gradient.
         bias: Lets logits fall below zero, as a multi-label head needs to answer "absent".
         silent: Classes with no evidence to show. Their map is zero and their logit is the bias.

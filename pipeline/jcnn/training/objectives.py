@@ -32,9 +32,8 @@ def create_objective(
             output.logits, batch.targets, multilabel=model.spec.multilabel, smoothing=smoothing
         )
         masks = batch.masks
-        if model.spec.pooling == "max":  # Tiny evidence fills no cell; its best one counts whole.
-            masks = losses.fit_masks(masks, output.maps)
-            masks = masks / masks.amax((2, 3), keepdim=True).clamp(min=losses.EPSILON)
+        if model.spec.pooling != "mean":  # The poolings for small evidence.
+            masks = _fill_cells(masks, output.maps)
         match method:
             case "jcnn-c" | "jcnn-f" if authors:
                 targets = batch.targets if method == "jcnn-c" else None
@@ -48,6 +47,13 @@ def create_objective(
         return fit + alpha * guidance, torch.stack([fit, guidance])
 
     return objective
+
+
+def _fill_cells(masks: Tensor, maps: Tensor) -> Tensor:
+    """Small evidence fills no cell, so one that holds half as much as the fullest counts whole."""
+    shares = losses.fit_masks(masks, maps)
+    fullest = shares.amax((2, 3), keepdim=True).clamp(min=losses.EPSILON)
+    return (2 * shares / fullest).clamp(max=1)
 
 
 def gain_loss(model: Classifier, output: Output, batch: Batch) -> Tensor:

@@ -30,6 +30,7 @@ class Recipe:
     learning_rate: float
     samples: int  # How many images, or tiles, training sees in all.
     batch_size: int = BATCH
+    stages: tuple[int, ...] = (-1,)  # Of the backbone; the head reads these.
     head_pace: float | None = None  # The most that one step of the head may move a logit.
     smoothing: float = 0.0
     frozen_share: float = 0.0
@@ -66,11 +67,15 @@ FOR_OBJECTS = Recipe(
 )
 FOR_SPOTS = Recipe(
     backbone="resnet18.a1_in1k",
-    learning_rate=2e-3,
+    stages=(-2, -1),  # A lesion is smaller than a cell of the last stage, which gives its context.
+    learning_rate=1.5e-3,
     samples=16_000,
+    batch_size=16,
     frozen_share=0.25,
     smoothing=0.1,
+    pooling="power",
 )
+FOR_TINY_SPOTS = replace(FOR_SPOTS, stages=(-1,), learning_rate=2e-3, batch_size=BATCH)
 
 
 def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
@@ -86,10 +91,11 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
             augmentation=PAPER,
         )
     else:
-        recipe = FOR_SPOTS if is_small(span) else FOR_OBJECTS
+        tiny = span is not None and span < TINY_SPAN
+        recipe = FOR_TINY_SPOTS if tiny else FOR_SPOTS if is_small(span) else FOR_OBJECTS
         if not settings.model.has_weights:
             recipe = FROM_SCRATCH
-        if span is not None and span < TINY_SPAN:
+        if tiny:
             recipe = replace(recipe, pooling="max", tile=tile_for(dataset), samples=9_600)
         samples = min(max(recipe.samples, FEWEST_EPOCHS * images), MOST_EPOCHS * images)
         # Small batches only serve to give a short run enough steps; large ones run faster.

@@ -110,7 +110,7 @@ def _feature_size(model: Classifier, dataset: Dataset, rows: np.ndarray, device:
     sample = rows[:: -(-len(rows) // images_a_batch(dataset.size))]
     device.place(model.eval())
     with device.autocast():
-        features = model.backbone(to_unit_range(device.upload(dataset.images(sample))))[-1]
+        features = model.features(to_unit_range(device.upload(dataset.images(sample))))
     return max(float(features.float().abs().sum(1).mean()), LEAST_FEATURE_SIZE)
 
 
@@ -154,7 +154,9 @@ def _training_batches(
 def _create_model(
     settings: Settings, dataset: Dataset, recipe: Recipe, evidence: Evidence | None
 ) -> Classifier:
-    backbone = create_backbone(recipe.backbone, pretrained=settings.model.pretrained)
+    backbone = create_backbone(
+        recipe.backbone, pretrained=settings.model.pretrained, stages=recipe.stages
+    )
     backbone.freeze(recipe.frozen_share, norms=recipe.frozen_norms)
     used = settings.model_dump(mode="json", include={"seed", "train"})
     used["model"] = [recipe.backbone, settings.model.pretrained]
@@ -163,7 +165,9 @@ def _create_model(
         used |= settings.model_dump(mode="json", include={"method", "alpha", "guidance"})
         used |= settings.data.model_dump(include={"mask_count", "mask_classes", "mask_kind"})
     spec = Spec(
+        format_version=1 if len(recipe.stages) == 1 else 2,  # The oldest that can describe it.
         backbone=recipe.backbone,
+        stages=recipe.stages,
         head="feature-maps" if settings.method == "jcnn-f" else "class-maps",
         pooling=recipe.pooling,
         classes=dataset.classes,
