@@ -149,7 +149,18 @@ def test_small_evidence_gets_finer_maps_and_only_then_the_newer_format(
     assert model.spec.format_version == version
 
 
-@pytest.mark.parametrize(("pooling", "expected"), [("mean", 1 - 1.5 / 16), ("power", 0)])
+@pytest.mark.parametrize(
+    ("backbone", "stages"), [("auto", 2), ("resnet34", 2), ("convnext_tiny", 1)]
+)
+def test_only_resnets_are_read_at_two_stages(tmp_path, backbone, stages):
+    dataset = toy.dataset(toy.write(tmp_path, count=20, radius=3))
+    settings = toy.settings(tmp_path, model__pretrained=True, model__backbone=backbone)
+    assert len(recipe.choose_recipe(settings, dataset, 100).stages) == stages
+
+
+@pytest.mark.parametrize(
+    ("pooling", "expected"), [("mean", 1 - 1.5 / 16), ("power", 0), ("max", 0.25)]
+)
 def test_small_evidence_can_earn_the_whole_mask_loss(pooling, expected):
     """The map lies on two cells of 16 pixels, which hold two pixels of evidence and one."""
     model = Classifier(Spec(backbone="small", classes=["a"], size=(8, 8), pooling=pooling))

@@ -37,7 +37,7 @@ class Spec(BaseModel):
 
     format_version: Literal[1, 2] = 1
     backbone: str
-    stages: tuple[int, ...] = (-1,)  # Those that the head reads. Any others need version 2.
+    stages: tuple[int, ...] = (-1,)  # Those of the backbone that the head reads.
     head: Literal["class-maps", "feature-maps"] = "class-maps"
     pooling: Pooling = "mean"
     classes: list[str]
@@ -50,6 +50,10 @@ class Spec(BaseModel):
     settings_hash: str | None = None
     history: list[Check] = []
     chosen_step: int | None = None
+
+    def model_post_init(self, _: object) -> None:
+        """Take the oldest format that describes the model, so that most releases can open it."""
+        self.format_version = 1 if self.stages == (-1,) else 2
 
     def name(self, answer: np.ndarray) -> str:
         """Spell out one boolean a class, joining several classes with semicolons."""

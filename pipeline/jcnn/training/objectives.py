@@ -14,6 +14,7 @@ from jcnn.training import team
 from jcnn.training.loop import Objective
 
 GAIN_SHARPNESS, GAIN_THRESHOLD, GAIN_MASK_WEIGHT = 10, 0.5, 10
+ENOUGH_OF_FULLEST = {"power": 0.5, "max": 1.0}  # By the poolings for small evidence.
 
 
 def create_objective(
@@ -32,8 +33,8 @@ def create_objective(
             output.logits, batch.targets, multilabel=model.spec.multilabel, smoothing=smoothing
         )
         masks = batch.masks
-        if model.spec.pooling != "mean":  # The poolings for small evidence.
-            masks = _fill_cells(masks, output.maps)
+        if enough := ENOUGH_OF_FULLEST.get(model.spec.pooling):
+            masks = _fill_cells(masks, output.maps, enough)
         match method:
             case "jcnn-c" | "jcnn-f" if authors:
                 targets = batch.targets if method == "jcnn-c" else None
@@ -49,11 +50,11 @@ def create_objective(
     return objective
 
 
-def _fill_cells(masks: Tensor, maps: Tensor) -> Tensor:
-    """Small evidence fills no cell, so one that holds half as much as the fullest counts whole."""
+def _fill_cells(masks: Tensor, maps: Tensor, enough: float) -> Tensor:
+    """Small evidence fills no cell, so one that holds this share of the fullest counts whole."""
     shares = losses.fit_masks(masks, maps)
     fullest = shares.amax((2, 3), keepdim=True).clamp(min=losses.EPSILON)
-    return (2 * shares / fullest).clamp(max=1)
+    return (shares / (enough * fullest)).clamp(max=1)
 
 
 def gain_loss(model: Classifier, output: Output, batch: Batch) -> Tensor:

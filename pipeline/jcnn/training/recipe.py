@@ -10,7 +10,7 @@ from jcnn.config import Settings
 from jcnn.data.augment import Augmentation
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import is_small
-from jcnn.models.backbones import SMALL
+from jcnn.models.backbones import SMALL, architecture_of
 from jcnn.models.heads import Pooling
 from jcnn.models.paper import PRESETS
 from jcnn.training.loop import Schedule
@@ -95,6 +95,9 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
         recipe = FOR_TINY_SPOTS if tiny else FOR_SPOTS if is_small(span) else FOR_OBJECTS
         if not settings.model.has_weights:
             recipe = FROM_SCRATCH
+        if len(recipe.stages) > 1 and not _is_resnet(name):
+            # Other families leave their inner stages unnormalised, or have no finer one.
+            recipe = replace(recipe, stages=(-1,))
         if tiny:
             recipe = replace(recipe, pooling="max", tile=tile_for(dataset), samples=9_600)
         samples = min(max(recipe.samples, FEWEST_EPOCHS * images), MOST_EPOCHS * images)
@@ -117,6 +120,10 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
     if train.steps != "auto":
         recipe = replace(recipe, samples=train.steps * recipe.batch_size)
     return recipe
+
+
+def _is_resnet(backbone: str) -> bool:
+    return backbone == "auto" or architecture_of(backbone).startswith("resnet")
 
 
 def tile_for(dataset: Dataset) -> int | None:

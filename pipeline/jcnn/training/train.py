@@ -165,7 +165,6 @@ def _create_model(
         used |= settings.model_dump(mode="json", include={"method", "alpha", "guidance"})
         used |= settings.data.model_dump(include={"mask_count", "mask_classes", "mask_kind"})
     spec = Spec(
-        format_version=1 if len(recipe.stages) == 1 else 2,  # The oldest that can describe it.
         backbone=recipe.backbone,
         stages=recipe.stages,
         head="feature-maps" if settings.method == "jcnn-f" else "class-maps",
