@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,10 +7,13 @@ from torch import nn
 
 import jcnn
 from jcnn.data.evidence import Quality
-from jcnn.device import to_unit_range
+from jcnn.data.source import Source
+from jcnn.device import choose_device, to_unit_range
 from jcnn.errors import DataError
 from jcnn.evaluation import intervals
+from jcnn.evaluation.audit import run_audit
 from jcnn.evaluation.intervals import Estimate
+from jcnn.evaluation.material import held_out_material
 from jcnn.evaluation.verdict import judge
 from tests import toy
 
@@ -60,6 +65,22 @@ def test_thin_evidence_gives_no_verdict():
     assert (full.uses_shortcut, "too little to swap" in full.reason) == (None, True)
     none = jcnn.audit(reads_the_tint, images, torch.zeros_like(masks), labels)
     assert none.figures()["swapped_accuracy"] is None
+
+
+def test_training_images_can_show_a_shortcut_but_not_clear_a_model(biased):
+    def answers(model):
+        return lambda images: nn.functional.one_hot(model(images).argmax(1), 2).bool()
+
+    material = held_out_material(Source(biased.dataset, biased.evidence, choose_device("cpu")))
+    assert set(biased.dataset.manifest["split"].iloc[material.reserve]) == {"train"}
+    thin = replace(material, subjects=material.subjects[[0, -1]])
+    models = [answers(reads_the_tint), answers(reads_the_shape)]
+    unaided = run_audit(models, replace(thin, reserve=thin.reserve[:0]))
+    assert [audit.uses_shortcut for audit in unaided] == [None, None]
+    fooled, honest = run_audit(models, thin)
+    assert (fooled.uses_shortcut, honest.uses_shortcut) == (True, None)
+    assert f"{len(thin.reserve)} training images" in fooled.reason
+    assert (fooled.images, fooled.gap) == (2, unaided[0].gap)
 
 
 def test_poor_estimates_neither_accuse_nor_clear():

@@ -5,7 +5,7 @@ only-background.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -38,6 +38,7 @@ class Material:
         load: Rows to their scenes.
         targets: (rows, classes), boolean.
         subjects: The rows whose evidence is moved.
+        reserve: Training rows to add to them where they are too few for a verdict.
         donors: The rows that lend backgrounds. They should come from the data that the model
             learned from, where a background goes with a class.
         clear: (rows,), true for images with no evidence. A patch of them stands in for it.
@@ -51,6 +52,7 @@ class Material:
     targets: np.ndarray
     multilabel: bool
     subjects: np.ndarray
+    reserve: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     donors: np.ndarray
     clear: np.ndarray
     margin: float = 0.0
@@ -106,9 +108,26 @@ class Audit:
         }[self.uses_shortcut]
 
 
-@torch.no_grad()
 def run_audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
-    """Audit each model on the very same pasted images."""
+    """Audit each model on the very same pasted images. The figures are of the subjects alone."""
+    audits = _audit(answers, material)
+    return [_settle(*pair, material) for pair in zip(answers, audits, strict=True)]
+
+
+def _settle(answer: Answer, audit: Audit, material: Material) -> Audit:
+    """A model may know training images by heart, so they can show a shortcut but not clear it."""
+    if audit.uses_shortcut is not None or not audit.images or not len(material.reserve):
+        return audit
+    subjects = np.append(material.subjects, material.reserve)
+    (wider,) = _audit([answer], replace(material, subjects=subjects))
+    if not wider.uses_shortcut:
+        return audit
+    reason = f"with {wider.images - audit.images} training images added, {wider.reason}"
+    return replace(audit, uses_shortcut=True, reason=reason)
+
+
+@torch.no_grad()
+def _audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
     kinds, subjects = strata(material.targets), material.movable()
     if not len(subjects):
         reason = "a swap needs masks on held-out images of at least two classes"

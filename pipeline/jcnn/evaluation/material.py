@@ -32,16 +32,19 @@ def held_out_material(source: Source) -> Material:
         for rows in (selection.split_rows(dataset, split) for split in ("train", "val", "test"))
     )
     rng = np.random.default_rng(0)
-    subjects, donors = [], []
+    subjects, reserve, donors = [], [], []
+    most = max(2, MOST_SUBJECTS // (kinds.max() + 1))
     for kind in np.unique(kinds):
         own_train, own_val, own_test = (rows[kinds[rows] == kind] for rows in (train, val, test))
         held_out = own_test if len(own_test) >= WANTED_A_CLASS else np.append(own_test, own_val)
         sure = _surest(held_out, evidence.confidence, SUREST_SUBJECTS)
-        subjects.append(rng.permutation(sure)[: max(2, MOST_SUBJECTS // (kinds.max() + 1))])
+        subjects.append(rng.permutation(sure)[:most])
+        spare = _surest(own_train, evidence.confidence, SUREST_SUBJECTS)
+        reserve.append(spare[: most - len(subjects[-1])])
         lenders = own_train if len(own_train) else held_out
         donors.append(_surest(lenders, evidence.confidence, SUREST_DONORS))
-    used = np.concatenate(subjects + donors)
-    estimated = not (evidence.drawn | source.clear)[used].all()
+    exact, reserves = evidence.drawn | source.clear, np.concatenate(reserve)
+    estimated = not exact[np.concatenate(subjects + donors)].all()
     return Material(
         load=source.scenes,
         size=dataset.size,
@@ -49,6 +52,7 @@ def held_out_material(source: Source) -> Material:
         targets=dataset.targets,
         multilabel=dataset.multilabel,
         subjects=np.concatenate(subjects),
+        reserve=reserves if estimated else reserves[exact[reserves]],
         donors=np.concatenate(donors),
         clear=source.clear,
         margin=float(np.mean(margin_range(dataset.evidence_span))),
