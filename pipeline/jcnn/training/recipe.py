@@ -80,7 +80,7 @@ FOR_TINY_SPOTS = replace(FOR_SPOTS, stages=(-1,), learning_rate=2e-3, batch_size
 
 def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
     """Return the recipe for training on this many images."""
-    name, train, span = settings.model.backbone, settings.train, dataset.evidence_span
+    name, train = settings.model.backbone, settings.train
     if name in PRESETS:
         preset = PRESETS[name]
         recipe = Recipe(
@@ -91,15 +91,7 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
             augmentation=PAPER,
         )
     else:
-        tiny = span is not None and span < TINY_SPAN
-        recipe = FOR_TINY_SPOTS if tiny else FOR_SPOTS if is_small(span) else FOR_OBJECTS
-        if not settings.model.has_weights:
-            recipe = FROM_SCRATCH
-        if len(recipe.stages) > 1 and not _is_resnet(name):
-            # Other families leave their inner stages unnormalised, or have no finer one.
-            recipe = replace(recipe, stages=(-1,))
-        if tiny:
-            recipe = replace(recipe, pooling="max", tile=tile_for(dataset), samples=9_600)
+        recipe = _recipe_for_evidence(settings, dataset)
         samples = min(max(recipe.samples, FEWEST_EPOCHS * images), MOST_EPOCHS * images)
         # Small batches only serve to give a short run enough steps; large ones run faster.
         grown = min(BATCH, recipe.batch_size * max(1, samples // recipe.samples))
@@ -122,8 +114,20 @@ def choose_recipe(settings: Settings, dataset: Dataset, images: int) -> Recipe:
     return recipe
 
 
-def _is_resnet(backbone: str) -> bool:
-    return backbone == "auto" or architecture_of(backbone).startswith("resnet")
+def _recipe_for_evidence(settings: Settings, dataset: Dataset) -> Recipe:
+    name, span = settings.model.backbone, dataset.evidence_span
+    tiny = span is not None and span < TINY_SPAN
+    if not settings.model.has_weights:
+        recipe = FROM_SCRATCH
+    elif not is_small(span):
+        recipe = FOR_OBJECTS
+    elif tiny:
+        recipe = FOR_TINY_SPOTS
+    elif name == "auto" or architecture_of(name).startswith("resnet"):
+        recipe = FOR_SPOTS
+    else:  # Other families leave their inner stages unnormalised, or have no finer one.
+        recipe = replace(FOR_SPOTS, stages=(-1,))
+    return replace(recipe, pooling="max", tile=tile_for(dataset), samples=9_600) if tiny else recipe
 
 
 def tile_for(dataset: Dataset) -> int | None:
