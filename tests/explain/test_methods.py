@@ -89,6 +89,7 @@ def test_a_model_in_training_is_left_as_it_was_found(resnet, method):
         ("small", {"head": "feature-maps"}, METHODS),
         ("small", {"pooling": "power"}, METHODS),
         ("resnet50", {}, ("gradcam", "fixations", "deeplift")),
+        ("resnet50", {"pooling": "power"}, ("gradcam", "fixations", "deeplift")),
         (
             "resnet18",
             {"pooling": "power", "stages": (-2, -1)},
