@@ -24,7 +24,7 @@ stages:
     outs: [build/inventory.json]
 
   convert:
-    desc: Make the manifest, the splits and the masks, and pack the images.
+    desc: Make the manifest, the splits and the masks.
     cmd: python -m stages.convert
     deps: [stages/convert.py, build/stamp.json, build/inventory.json]
     params:
@@ -33,11 +33,8 @@ stages:
       - data.labels
       - data.foreground
       - data.no_evidence
-      - data.size
       - data.val_share
       - data.test_share
-      - model.backbone
-      - model.pretrained
     outs: [build/dataset]
 
   validate:

@@ -1,4 +1,4 @@
-# Every setting and its default. `auto` follows from the data; docs/settings.md gives the rules.
+# Every setting and its default. `auto` follows from the data; `dvc repro plan` says how.
 # Try a change without keeping it:  dvc exp run --temp -S alpha=1.5
 
 method: jcnn-c # jcnn-c, jcnn-f, gain, or cnn for a plain network
@@ -21,6 +21,8 @@ data:
   mask_kind: exact # spoil the masks, to see what matters: coarse, box, part or elsewhere
 
 model:
+  # two-looks (objects) and patches (defects) train a head on a frozen ViT; fine-tune trains all.
+  recipe: auto
   # A timm name, a folder with a timm model, small, or one of the paper's networks:
   # paper-pets, paper-aeroplane-cow, paper-brain, paper-idrid.
   backbone: auto

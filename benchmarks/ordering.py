@@ -28,12 +28,12 @@ from jcnn.annotate.ranking import rank
 from jcnn.data import images, selection, swap
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import margin_range
-from jcnn.data.intake import drawn
-from jcnn.data.intake.convert import convert
 from jcnn.data.source import Source, chunks
-from jcnn.evaluation.intervals import student_mean
 from jcnn.evaluation.predict import predict
-from jcnn.training.propagation.propagate import propagate
+from jcnn.intake import drawn
+from jcnn.intake.convert import convert
+from jcnn.intervals import student_mean
+from jcnn.masks.propagate import propagate
 from jcnn.training.train import train
 
 

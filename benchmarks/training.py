@@ -27,9 +27,9 @@ from jcnn.data.canvas import OBJECT_SIDE, SPOT_SIDE
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
 from jcnn.data.evidence import Evidence
-from jcnn.data.intake.convert import convert
 from jcnn.data.source import Source
 from jcnn.device import choose_device, keep_freed_memory
+from jcnn.intake.convert import convert
 from jcnn.models.classifier import Classifier, Spec
 from jcnn.models.paper import PRESETS, ByteDropout
 from jcnn.training import recipe

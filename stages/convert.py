@@ -1,7 +1,7 @@
 """DVC stage: turn images, labels and annotations into one manifest and packed pixels."""
 
 from jcnn import config, errors, layout
-from jcnn.data.intake.convert import convert
+from jcnn.intake.convert import convert
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """DVC stage: hash the user's files, so that later stages run again exactly when those change."""
 
 from jcnn import config, errors, files, layout
-from jcnn.data.intake import inventory
+from jcnn.intake import inventory
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from jcnn import config, device, errors, layout
 from jcnn.data.dataset import Dataset
-from jcnn.training.propagation.propagate import propagate
+from jcnn.masks.propagate import propagate
 
 
 def main() -> None:

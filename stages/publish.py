@@ -1,7 +1,7 @@
 """DVC stage: log the run to MLflow. The only stage that must reach the store."""
 
 from jcnn import config, errors, layout
-from jcnn.operations.publish import publish
+from jcnn.tracking.publish import publish
 
 
 def main() -> None:

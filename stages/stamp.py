@@ -1,7 +1,7 @@
 """DVC stage: refuse wrong settings before any work, and record which code will run."""
 
 from jcnn import config, errors, files, layout
-from jcnn.operations.stamp import stamp
+from jcnn.project.stamp import stamp
 
 
 def main() -> None:

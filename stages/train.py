@@ -4,7 +4,7 @@ from jcnn import config, device, errors, files, layout
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.models.classifier import load_model
-from jcnn.training import team
+from jcnn.training import distributed
 from jcnn.training.train import is_guided, train
 
 
@@ -14,7 +14,7 @@ def main() -> None:
     if not is_guided(settings, evidence):
         load_model(layout.PLAIN).save(layout.GUIDED)
         return
-    with team.joined(settings.train, "stages.train") as leads:
+    with distributed.joined(settings.train, "stages.train") as leads:
         dataset, stamp = Dataset(layout.DATASET, layout.cache()), files.read_json(layout.STAMP)
         model = train(settings, dataset, evidence, cache=layout.cache(), stamp=stamp)
         if leads:

@@ -50,7 +50,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def biased(tmp_path_factory):
     """The toy set, converted and with its masks propagated."""
-    from jcnn.training.propagation.propagate import propagate
+    from jcnn.masks.propagate import propagate
     from tests import toy
 
     folder = toy.write(tmp_path_factory.mktemp("biased"))

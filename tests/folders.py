@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from jcnn import config
-from jcnn.data import manifest
 from jcnn.data.dataset import Dataset
-from jcnn.data.intake.convert import convert
-from jcnn.data.intake.export import write_masks
+from jcnn.intake.convert import convert
+from jcnn.intake.export import write_masks
+from jcnn.intake.output import read_problems
 
 
 def save(path, content, **options):
@@ -88,13 +88,12 @@ class Project:
             "images": self.images,
             "annotations": [self.masks] if self.masks.exists() else [],
             "labels": self.labels if self.labels.exists() else None,
-            "size": 32,
         } | data
         return config.load(None, {f"data.{key}": value for key, value in data.items()})
 
-    def convert(self, **data):
+    def convert(self, size=32, **data):
         convert(self.settings(**data), self.out, self.cache, self.record, self.drawn)
-        return Dataset(self.out, self.cache)
+        return Dataset(self.out, self.cache, (size, size))
 
     def column(self, name, **data):
         """Convert, and return a column of the manifest by image."""
@@ -103,4 +102,4 @@ class Project:
         return dict(zip(rows["image"], values, strict=True))
 
     def problems(self, cause):
-        return [str(p) for p in manifest.read(self.out)[1].problems if p.cause is cause]
+        return [str(p) for p in read_problems(self.out) if p.cause is cause]

@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 
 from jcnn import config
 from jcnn.data.dataset import Dataset
-from jcnn.data.intake.convert import convert
+from jcnn.intake.convert import convert
 
 SIDE = 32
 TINTS = {"disc": (150, 40, 40), "cross": (40, 60, 150), "ok": (40, 130, 60)}
@@ -71,4 +71,4 @@ def dataset(folder, **changes):
     convert(
         settings(folder, **changes), folder / "dataset", folder / "cache", folder / "splits.csv"
     )
-    return Dataset(folder / "dataset", folder / "cache")
+    return Dataset(folder / "dataset", folder / "cache", (SIDE, SIDE))

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jcnn.evaluation.material import audit
     from jcnn.evaluation.predict import predict
     from jcnn.explain.causal import causal_effects
     from jcnn.explain.methods import attribute
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
     from jcnn.models.heads import ClassMapHead, FeatureMapHead
     from jcnn.models.losses import jcnn_c_loss, jcnn_f_loss, share_inside
     from jcnn.report.heatmaps import plot_curves
+    from jcnn.shortcuts.material import audit
 
 __version__ = "0.3.0"
 __all__ = [
@@ -32,7 +32,7 @@ _HOMES = (
     "models.losses",
     "models.classifier",
     "evaluation.predict",
-    "evaluation.material",
+    "shortcuts.material",
     "explain.causal",
     "explain.methods",
     "report.heatmaps",

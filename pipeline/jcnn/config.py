@@ -21,6 +21,7 @@ from jcnn.errors import SettingsError, suggest
 
 Method = Literal["jcnn-c", "jcnn-f", "gain", "cnn"]
 MaskKind = Literal["exact", "coarse", "box", "part", "elsewhere"]
+Recipe = Literal["two-looks", "patches", "fine-tune"]
 Auto = Literal["auto"]
 MAX_SIDE = 4096
 
@@ -79,6 +80,7 @@ class DataSettings(Section):
 
 
 class ModelSettings(Section):
+    recipe: Auto | Recipe
     backbone: Name
     mask_backbone: Name
     pretrained: bool

@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 from pycocotools import mask as coco
 from skimage.draw import polygon2mask
 
-from jcnn.data.images import read_fitted
 from jcnn.errors import DataError
+from jcnn.intake.photos import read_fitted
 from tests.folders import agree_to_an_edge_pixel, block, exported, save
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from jcnn.data import selection, swap
-from jcnn.data.batches import Batches, Deck
+from jcnn.data.batches import Batches, Sampler
 from jcnn.data.canvas import choose_size
 from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source
@@ -15,7 +15,7 @@ from tests import toy
 
 
 def test_a_deck_balances_groups_and_shows_every_row():
-    dealt = Deck(np.arange(10), np.arange(10) < 2, np.random.default_rng(0)).deal(16)
+    dealt = Sampler(np.arange(10), np.arange(10) < 2, np.random.default_rng(0)).deal(16)
     assert np.bincount(dealt).tolist() == [4, 4] + [1] * 8
 
 

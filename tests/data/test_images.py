@@ -3,8 +3,9 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from jcnn.data.images import fit, fit_mask, read_fitted
+from jcnn.data.images import fit, fit_mask
 from jcnn.errors import DataError
+from jcnn.intake.photos import read_fitted
 from tests.folders import block, photo, save, turned_exif
 
 

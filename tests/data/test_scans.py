@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from jcnn.data.images import read_fitted
-from jcnn.data.intake.problems import Cause
 from jcnn.errors import DataError
+from jcnn.intake.photos import read_fitted
+from jcnn.intake.problems import Cause
 from tests.annotations.test_round_trip import damage
 from tests.folders import Project, block, exported, photo
 

@@ -9,8 +9,8 @@ from jcnn.errors import DataError
 from jcnn.evaluation.causal_share import causal_share, sample_rows
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.evaluation.metrics import score
+from jcnn.masks.propagate import propagate
 from jcnn.report import page
-from jcnn.training.propagation.propagate import propagate
 from jcnn.training.train import train
 from tests import toy
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from PIL import Image
 
-from jcnn.data.intake.problems import Cause, Problem
+from jcnn.intake.problems import Cause, Problem
 from jcnn.report.problems import write_page
 from tests.folders import Project, block, save
 
@@ -27,4 +27,4 @@ def test_the_page_escapes_names_loads_nothing_and_shows_the_mask_on_its_image(tm
     encoded = re.findall(r'src="data:image/jpeg;base64,([^"]+)"', page)
     assert len(encoded) == 2
     red = np.asarray(Image.open(io.BytesIO(base64.b64decode(encoded[0]))))[16, :, 0]
-    assert red[4] > 90 > 20 > red[28]
+    assert red[40] > 90 > 20 > red[-40]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jcnn.data.intake.problems import Cause, by_cause
+from jcnn.intake.problems import Cause, by_cause
 from jcnn.validation import suite, verdict
 from tests.folders import Project, block, photo, save
 
@@ -38,7 +38,7 @@ def test_clean_data_has_no_problems(project):
 
 
 def test_one_run_lists_every_warning_and_does_not_stop(project, capsys):
-    project.add("loose.png", "owl/owl0.png").add("dog/wide.png", size=(600, 600))
+    project.add("loose.png", "owl/owl0.png")
     whole = save(project.images / "cat/cut.jpg", photo("cut", (200, 200))).read_bytes()
     save(project.images / "cat/cut.jpg", whole[:-900])
     save(project.images / "cat/text.jpg", "not an image")
@@ -46,7 +46,6 @@ def test_one_run_lists_every_warning_and_does_not_stop(project, capsys):
     save(project.masks / "cat1.png", np.zeros((32, 32), bool))
     save(project.masks / "cat2.png", np.ones((32, 32), bool))
     save(project.masks / "cat3.png", b"damaged")
-    save(project.masks / "wide.png", block((600, 600), 9, 9, 12, 12))
     save(project.masks / "nobody.png", SPOT)
     save(project.masks / "boxes.csv", "image,x1,y1,x2,y2\ndog1,20,20,90,90\n")
     assert check(project) == {
@@ -58,7 +57,6 @@ def test_one_run_lists_every_warning_and_does_not_stop(project, capsys):
         Cause.SHAPE_OUTSIDE: ["dog/dog1.png"],
         Cause.EMPTY_MASK: ["cat/cat1.png"],
         Cause.FULL_MASK: ["cat/cat2.png"],
-        Cause.VANISHING_MASK: ["dog/wide.png"],
         Cause.SMALL_CLASS: ["owl"],
     }
     verdict.conclude(suite.check(project.out), project.root / "ok.json", Path("problems.html"))

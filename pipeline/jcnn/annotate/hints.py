@@ -21,8 +21,8 @@ class Estimates:
     def __init__(self, home: Path) -> None:
         self._rows: dict[str, int] = {}
         if (home / layout.DATASET).is_dir() and (home / layout.MASKS).is_dir():
-            self._dataset = Dataset(home / layout.DATASET, home / layout.CACHE)
             self._evidence = Evidence.load(home / layout.MASKS)
+            self._dataset = Dataset(home / layout.DATASET, home / layout.CACHE, self._evidence.size)
             if _belong_together(self._dataset, self._evidence):
                 self._rows = {key: row for row, key in enumerate(self._dataset.manifest["key"])}
 
@@ -55,6 +55,5 @@ class Heatmaps:
 def _belong_together(dataset: Dataset, evidence: Evidence) -> bool:
     """A run that stopped after `convert` leaves the masks of an earlier data set."""
     planes = len(dataset.classes) if dataset.multilabel else 1
-    shape = (*evidence.by_user.shape, evidence.bits.shape[2], evidence.width)
-    fits = shape == (len(dataset), planes, *dataset.size)
+    fits = evidence.by_user.shape == (len(dataset), planes)
     return fits and bool(selection.has_drawn_mask(dataset)[evidence.drawn].all())

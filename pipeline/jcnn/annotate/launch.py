@@ -14,14 +14,15 @@ from jcnn import config, layout
 from jcnn.annotate.hints import Estimates, Heatmaps
 from jcnn.annotate.server import create_app
 from jcnn.annotate.session import Session
-from jcnn.data import manifest
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
-from jcnn.data.intake.convert import convert
-from jcnn.data.intake.problems import describe
 from jcnn.errors import DataError, JcnnError
-from jcnn.operations import history, store
+from jcnn.intake.convert import convert
+from jcnn.intake.output import read_problems
+from jcnn.intake.problems import describe
+from jcnn.project import history
 from jcnn.report.spreadsheet import write_csv
+from jcnn.tracking import store
 
 
 def open_session() -> Session:
@@ -32,7 +33,7 @@ def open_session() -> Session:
     with tempfile.TemporaryDirectory() as scratch:
         converted = Path(scratch, "dataset")
         convert(settings, converted, layout.cache(), layout.splits_record(), folder)
-        dataset, problems = Dataset(converted, layout.cache()), manifest.read(converted)[1].problems
+        dataset, problems = Dataset(converted, layout.cache()), read_problems(converted)
     if stops := [problem for problem in problems if problem.cause.stops]:
         raise DataError(f"The data must be corrected first.\n{describe(stops)}")
     return Session(settings, dataset, problems, layout.home())

@@ -14,9 +14,9 @@ from jcnn.annotations.shapes import Size
 from jcnn.config import Settings
 from jcnn.data import images
 from jcnn.data.dataset import Dataset
-from jcnn.data.intake import drawn, inventory
-from jcnn.data.intake.problems import Problem
 from jcnn.errors import DataError
+from jcnn.intake import drawn, inventory
+from jcnn.intake.problems import Problem
 
 LONGEST_SIDE = 2048  # Of the picture that is drawn on. A larger image's mask is scaled up.
 
@@ -68,7 +68,7 @@ class Session:
         return {label for label, count in counts.items() if self._learns_clear and not count}
 
     def preview(self, task: Task) -> np.ndarray:
-        """Return the image as small as training has it, which needs no decoding."""
+        """Return the image at the small size that `convert` kept, which needs no decoding."""
         return self._dataset.images([task.row])[0][images.window(task.size, self._dataset.size)]
 
     def picture(self, task: Task) -> np.ndarray:

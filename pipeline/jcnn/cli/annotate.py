@@ -21,7 +21,7 @@ def annotate(
 ) -> None:
     """Draw masks on training images, in a local page."""
     from jcnn.annotate import launch
-    from jcnn.operations.project import find_project
+    from jcnn.project.lifecycle import find_project
 
     target = csv and csv.absolute()
     with chdir(find_project()):  # Settings may name paths from there.

@@ -51,8 +51,8 @@ def explain(
 ) -> None:
     """Map what a model's answer rests on, as an overlay .png and a raw .npy for each image."""
     from jcnn import device
-    from jcnn.operations.models import open_model
     from jcnn.report.explanations import Explainer
+    from jcnn.tracking.models import open_model
 
     device.keep_freed_memory()
     explainer = Explainer(

@@ -53,7 +53,7 @@ def init(
     changes: options.Changes = None,
 ) -> None:
     """Make a project for your own images. They are read in place and never changed."""
-    from jcnn.operations.project import create_project
+    from jcnn.project.lifecycle import create_project
 
     values = options.settings_for(images, annotations, labels, foreground, changes)
     for remark in create_project(folder, values):
@@ -70,7 +70,7 @@ def masks(
 ) -> None:
     """Turn annotations into black-and-white PNG masks, without a project."""
     from jcnn import config
-    from jcnn.data.intake.export import write_masks
+    from jcnn.intake.export import write_masks
 
     chosen = config.load(overrides={"data.foreground": foreground}).data.foreground
     count, warnings = write_masks(annotations, images, out, chosen)
@@ -88,8 +88,8 @@ def predict(
     """Classify images."""
     from jcnn import device
     from jcnn.evaluation.predict import predict
-    from jcnn.operations.models import open_model
     from jcnn.report.spreadsheet import write_csv
+    from jcnn.tracking.models import open_model
 
     device.keep_freed_memory()
     faults: list[DataError] = []
@@ -120,18 +120,18 @@ def audit(
             "project's. Name its folder with --images, or leave them out."
         )
     from jcnn import config, device, files
-    from jcnn.operations import audits
-    from jcnn.operations.models import open_model
-    from jcnn.operations.project import find_project
+    from jcnn.project.lifecycle import find_project
     from jcnn.report.findings import audit_lines
+    from jcnn.shortcuts import folders
+    from jcnn.tracking.models import open_model
 
     device.keep_freed_memory()
     classifier = open_model(model)
     if images is None:
-        result = audits.audit_on_project(classifier, find_project())
+        result = folders.audit_on_project(classifier, find_project())
     else:
         values = options.settings_for(images, annotations, labels, foreground, changes)
-        result = audits.audit_on_folders(classifier, config.load(overrides=values))
+        result = folders.audit_on_folders(classifier, config.load(overrides=values))
     print(*audit_lines(result), sep="\n")
     if json:
         files.write_json(json, result.figures())
@@ -141,8 +141,8 @@ def audit(
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
     """Open the MLflow UI on the project's runs."""
     from jcnn import config
-    from jcnn.operations import store
-    from jcnn.operations.project import find_project
+    from jcnn.project.lifecycle import find_project
+    from jcnn.tracking import store
 
     home = find_project()
     settings = config.load(home / layout.PARAMS)
@@ -156,7 +156,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")
 @app.command()
 def upgrade() -> None:
     """Bring a project's stages up to this release, and keep its settings."""
-    from jcnn.operations.project import find_project, upgrade_project
+    from jcnn.project.lifecycle import find_project, upgrade_project
 
     upgrade_project(find_project())
     print(f"Upgraded to {__version__}. `git diff` shows what changed; commit it.")

@@ -31,7 +31,7 @@ def retrain(
     ] = True,
 ) -> None:
     """Train on whatever is new, and put the model in service if it is no worse."""
-    from jcnn.operations.retrain import retrain
+    from jcnn.service.retrain import retrain
 
     print(retrain(_home(project), copy_data=copy_data))
 
@@ -45,7 +45,7 @@ def schedule(
     project: Project = Path(),
 ) -> None:
     """Print a cron line, systemd timer or GitHub Actions workflow that retrains every night."""
-    from jcnn.operations import schedule
+    from jcnn.service import schedule
 
     print(getattr(schedule, scheduler)(_home(project), at.time()), end="")
 
@@ -53,7 +53,7 @@ def schedule(
 @commands.command()
 def rollback(project: Project = Path()) -> None:
     """Put the previous champion back in service."""
-    from jcnn.operations.champion import roll_back
+    from jcnn.service.champion import roll_back
 
     print(roll_back(_home(project)))
 
@@ -64,7 +64,7 @@ def promote(
     project: Project = Path(),
 ) -> None:
     """Make a version the champion, without a comparison."""
-    from jcnn.operations.champion import promote
+    from jcnn.service.champion import promote
 
     print(promote(_home(project), version))
 
@@ -83,7 +83,7 @@ def prune(
     project: Project = Path(),
 ) -> None:
     """Delete old runs' models and reports. The champion and the one before it stay."""
-    from jcnn.operations.prune import prune
+    from jcnn.service.prune import prune
 
     deleted = prune(_home(project), keep, cache=cache, studies=studies)
     numbers = [version.number for version in deleted]
@@ -98,15 +98,15 @@ def export(
     model: Annotated[str | None, typer.Option(metavar="DIR_OR_URI", help=options.MODEL)] = None,
 ) -> None:
     """Write a model as ONNX, and check the file with onnxruntime."""
-    from jcnn.operations.export import export_onnx
-    from jcnn.operations.models import open_model
+    from jcnn.service.export import export_onnx
+    from jcnn.tracking.models import open_model
 
     gap = export_onnx(open_model(model), out)
     print(f"Wrote {out}. In onnxruntime its probabilities lie within {gap:.1g} of PyTorch's.")
 
 
 def _home(folder: Path) -> Path:
-    from jcnn.operations.project import find_project
+    from jcnn.project.lifecycle import find_project
 
     with chdir(folder):
         return find_project()

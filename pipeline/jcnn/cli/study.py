@@ -27,7 +27,7 @@ def study(
 ) -> None:
     """Run a set of experiments, such as the grid of data sizes and mask counts."""
     from jcnn.config import parse_change
-    from jcnn.operations.project import find_project
+    from jcnn.project.lifecycle import find_project
     from jcnn.studies import definition, stage
 
     os.chdir(find_project())

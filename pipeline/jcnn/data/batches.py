@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     """(batch, K, H, W), boolean: the evidence. Empty where there is none, or none is known."""
 
 
-class Deck:
+class Sampler:
     """Deals rows for ever, each row of a group before any comes again, and all groups equally."""
 
     def __init__(self, rows: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> None:
@@ -87,9 +87,11 @@ class Batches:
             share: Which of how many equal parts of each batch to make.
         """
         part, parts = share
-        deck = Deck(self.rows, self._strata[self.rows] * balance, np.random.default_rng(self.seed))
+        sampler = Sampler(
+            self.rows, self._strata[self.rows] * balance, np.random.default_rng(self.seed)
+        )
         for number in itertools.count():
-            rows = deck.deal(-(-batch_size // parts) * parts)
+            rows = sampler.deal(-(-batch_size // parts) * parts)
             if number >= start:
                 self._rng = np.random.default_rng([self.seed, 1 + number, part])
                 torch.manual_seed(int(self._rng.integers(2**63)))

@@ -9,7 +9,8 @@ import pandas as pd
 
 from jcnn import files
 from jcnn.annotations import rle
-from jcnn.data import manifest, packing
+from jcnn.annotations.shapes import Size
+from jcnn.data import images, manifest, packing
 from jcnn.data.cache import ArrayCache
 from jcnn.data.evidence import typical_span
 from jcnn.errors import DataError
@@ -24,11 +25,11 @@ class Dataset:
         manifest: A row an image, with `image`, `key`, `labels`, `split`, `group`, `unit`, and
             `annotation`, which is "none" (not drawn), "pixels", "box" or "empty".
         targets: (images, classes), bool; one-hot unless `multilabel`.
-        size: The canvas's height and width.
+        size: The height and width to which images and masks are fitted.
         no_evidence: The classes that have nothing to draw.
     """
 
-    def __init__(self, folder: Path, cache_dir: Path) -> None:
+    def __init__(self, folder: Path, cache_dir: Path, size: Size = packing.PREVIEW) -> None:
         table, facts = manifest.read(folder)
         table = table.filter(table["left_out"].is_null())
         self.manifest: pd.DataFrame = table.drop_columns(["masks", "left_out"]).to_pandas()
@@ -36,7 +37,7 @@ class Dataset:
         self.classes = facts.classes
         self.multilabel = facts.multilabel
         self.no_evidence = facts.no_evidence
-        self.size = facts.size
+        self.size = size
         column = {name: place for place, name in enumerate(self.classes)}
         self.targets = np.zeros((len(table), len(self.classes)), bool)
         for row, labels in enumerate(table["labels"].to_pylist()):
@@ -45,7 +46,7 @@ class Dataset:
         self._keys: list[str] = table["key"].to_pylist()
         self._runs: list[list[str] | None] = table["masks"].to_pylist()
         self._folder = Path(facts.images)
-        self._cache_dir = cache_dir
+        self.cache_dir = cache_dir
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -75,13 +76,14 @@ class Dataset:
         for place, row in enumerate(rows):
             for plane, runs in enumerate(self._runs[row] or ()):
                 if runs:
-                    batch[place, plane] = rle.decode(runs, self.size)
+                    own = self.manifest.at[row, "height"], self.manifest.at[row, "width"]
+                    batch[place, plane] = images.fit_mask(rle.decode(runs, own), self.size)
         return batch
 
     @cached_property
     def _pixels(self) -> ArrayCache:
-        """The cache, refilled from the user's files if it was deleted or this is a new clone."""
-        cache = packing.image_cache(self._cache_dir, self.size)
+        """The cache, filled from the user's files with whatever it lacks at this size."""
+        cache = packing.image_cache(self.cache_dir, self.size)
         missing = self.manifest[[key not in cache for key in self._keys]]
         paths = {
             file_hash: self._folder / name

@@ -71,6 +71,10 @@ class Evidence:
         return cls(bits, size[1], by_user, np.ones(rows, np.float32), Summary())
 
     @property
+    def size(self) -> tuple[int, int]:
+        return self.bits.shape[2], self.width
+
+    @property
     def drawn(self) -> np.ndarray:
         """(rows,), true for the images that have a drawn mask."""
         return self.by_user.sum(1) > 0

@@ -11,11 +11,6 @@ from jcnn.annotations import matlab, pictures
 from jcnn.annotations.reading import MATLAB, VOLUMES, is_dicom, parsing
 from jcnn.annotations.shapes import Size
 from jcnn.data import scans
-from jcnn.data.intake import roles
-from jcnn.data.intake.frames import slice_name
-from jcnn.data.intake.inventory import walk
-from jcnn.data.threads import in_threads
-from jcnn.errors import DataError
 
 
 def fit(pixels: np.ndarray, size: Size) -> np.ndarray:
@@ -59,25 +54,6 @@ def decode(path: Path, size: Size) -> dict[int | None, np.ndarray]:
     with parsing():
         fitted = list(_decode(path, size))
     return {None: fitted[0]} if len(fitted) == 1 else dict(enumerate(fitted))
-
-
-def read_fitted(paths: Sequence[Path], size: Size) -> Iterator[tuple[str, np.ndarray | DataError]]:
-    """Yield the name and fitted pixels of each image in the files and folders, or its error."""
-
-    def read(path: Path) -> list[tuple[str, np.ndarray | DataError]]:
-        try:
-            return [(slice_name(str(path), i), pixels) for i, pixels in decode(path, size).items()]
-        except DataError as error:
-            return [(str(path), DataError(f"{path} cannot be read: {error}."))]
-
-    for images in in_threads(read, (file for path in paths for file in images_at(path))):
-        yield from images
-
-
-def images_at(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return [Path(file) for file in roles.images_among([full for _, full in walk(path)])]
 
 
 def _decode(path: Path, size: Size) -> Iterator[np.ndarray]:

@@ -5,15 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from jcnn import progress
+from jcnn import files, progress
 from jcnn.annotations.shapes import Size
 from jcnn.data import images
 from jcnn.data.cache import ArrayCache
-from jcnn.data.intake.samples import slice_key
 from jcnn.data.threads import in_threads
 from jcnn.errors import DataError
 
 DECODER_VERSION = 3  # Raise it when a file would give other pixels, masks or headers.
+PREVIEW = (128, 128)  # The size at which `convert` checks and compares the images.
+
+
+def slice_key(file_hash: str, index: int | None) -> str:
+    return file_hash if index is None else files.hash_value([file_hash, index])
 
 
 def versioned(cache_dir: Path) -> Path:

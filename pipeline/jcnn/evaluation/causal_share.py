@@ -7,9 +7,9 @@ from jcnn.data import swap
 from jcnn.data.selection import strata
 from jcnn.data.source import Source
 from jcnn.device import images_a_batch
-from jcnn.evaluation.intervals import Estimate
 from jcnn.explain.causal import intervene
 from jcnn.explain.question import Question
+from jcnn.intervals import Estimate
 from jcnn.models.classifier import Classifier
 
 FEWEST_IMAGES = 8

@@ -12,10 +12,10 @@ from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source, chunks
 from jcnn.device import Device, choose_device, to_unit_range
-from jcnn.evaluation.audit import swaps
-from jcnn.evaluation.material import answering, held_out_material
 from jcnn.evaluation.promotion import Comparison
 from jcnn.models.classifier import Classifier
+from jcnn.shortcuts.audit import swaps
+from jcnn.shortcuts.material import answering, held_out_material
 
 BACKGROUNDS = 4  # Of other classes, for each image.
 

@@ -13,13 +13,13 @@ from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source, chunks
 from jcnn.device import choose_device
-from jcnn.evaluation.audit import Audit, run_audit
 from jcnn.evaluation.causal_share import causal_share, sample_rows
-from jcnn.evaluation.intervals import Estimate, rounded
-from jcnn.evaluation.material import held_out_material
 from jcnn.evaluation.metrics import Scores, score
+from jcnn.intervals import Estimate, rounded
 from jcnn.models import losses
 from jcnn.models.classifier import Classifier
+from jcnn.shortcuts.audit import Audit, run_audit
+from jcnn.shortcuts.material import held_out_material
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from sklearn.metrics import f1_score, roc_auc_score
 
-from jcnn.evaluation.intervals import Estimate, proportion
+from jcnn.intervals import Estimate, proportion
 from jcnn.models.classifier import is_right
 
 

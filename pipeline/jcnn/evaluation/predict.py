@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from jcnn.data.images import read_fitted
 from jcnn.device import choose_device, images_a_batch, to_unit_range
 from jcnn.errors import DataError
+from jcnn.intake.photos import read_fitted
 from jcnn.models.classifier import Classifier
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jcnn.evaluation.intervals import lowest_difference
-from jcnn.evaluation.verdict import MOST_KEPT
+from jcnn.intervals import lowest_difference
+from jcnn.shortcuts.verdict import MOST_KEPT
 
 MEAN = "(mean)"  # Stands for all classes together among the shortfalls.
 MEAN_SHARE = 1 / 8  # Of the margin: how far the mean over classes may fall.

@@ -13,7 +13,7 @@ from jcnn.data.evidence import margin_range
 from jcnn.data.source import Source, chunks
 from jcnn.data.swap import Scenes
 from jcnn.device import to_unit_range
-from jcnn.evaluation.intervals import rounded
+from jcnn.intervals import rounded
 from jcnn.models.classifier import Classifier, is_right
 
 BACKGROUNDS = ("gravel", "coffee", "rocket", "hubble_deep_field", "page")  # Ship with skimage.

@@ -16,8 +16,7 @@ from jcnn import files
 from jcnn.annotations import label_maps
 from jcnn.annotations.reading import parsing, stem
 from jcnn.annotations.shapes import Size
-from jcnn.data.images import decode, images_at, window
-from jcnn.data.intake.frames import read_header, slice_name
+from jcnn.data.images import decode, window
 from jcnn.device import choose_device, to_pixels, to_unit_range
 from jcnn.errors import DataError, SettingsError
 from jcnn.explain import CAUSAL_METHODS, GRADIENT_FREE
@@ -25,6 +24,8 @@ from jcnn.explain.causal import Levels, intervene
 from jcnn.explain.methods import check_method, heat_map
 from jcnn.explain.question import asking, class_index
 from jcnn.explain.regions import NAMED, Regions
+from jcnn.intake.frames import read_header, slice_name
+from jcnn.intake.photos import images_at
 from jcnn.models.classifier import Classifier
 from jcnn.report.heatmaps import overlay, plot_curves
 

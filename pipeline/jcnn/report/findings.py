@@ -3,9 +3,9 @@
 import numpy as np
 
 from jcnn.data import selection
-from jcnn.evaluation.audit import Audit
 from jcnn.evaluation.evaluate import Evaluation, Result
-from jcnn.evaluation.intervals import Estimate
+from jcnn.intervals import Estimate
+from jcnn.shortcuts.audit import Audit
 from jcnn.training.recipe import choose_recipe
 
 IMBALANCE = 3  # The commonest class is at least this many times the rarest.

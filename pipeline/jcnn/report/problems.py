@@ -3,38 +3,43 @@
 from collections import defaultdict
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from jcnn import files
 from jcnn.annotations import rle
-from jcnn.data import manifest, packing
-from jcnn.data.intake.problems import Problem, by_cause
+from jcnn.data import images, manifest, packing
+from jcnn.intake.problems import Problem, by_cause
 from jcnn.report import html
 
 THUMBNAILS_A_CAUSE = 12
 THUMBNAILS_OF_MASKS = 24
 THUMBNAIL_SIDE = 176
+SIZE = (2 * THUMBNAIL_SIDE, 2 * THUMBNAIL_SIDE)
 MASK_COLOUR = np.array([255, 0, 170])
 
 
 class Thumbnails:
-    """Images as the network gets them, with their masks on top. Also those that are left out."""
+    """Images with their masks on top. Also those that are left out."""
 
     def __init__(self, folder: Path, cache_dir: Path) -> None:
         self._table, facts = manifest.read(folder)
-        self._size = facts.size
-        self._pixels = packing.image_cache(cache_dir, facts.size)
+        self._images, self._pixels = Path(facts.images), packing.image_cache(cache_dir, SIZE)
         self._row_of = {name: row for row, name in enumerate(self._table["image"].to_pylist())}
 
     def of(self, names: list[str], most: int) -> list[dict[str, str]]:
-        rows = (
-            self._table.slice(self._row_of[n], 1).to_pylist()[0] for n in names if n in self._row_of
+        known = islice((self._row_of[name] for name in names if name in self._row_of), most)
+        rows = [self._table.slice(row, 1).to_pylist()[0] for row in known]
+        missing = (row for row in rows if row["key"] not in self._pixels)
+        packing.pack(
+            {r["file_hash"]: self._images / r["file"] for r in missing}, SIZE, self._pixels
         )
         return [
-            {"name": row["image"], "source": self._draw(row["key"], row["masks"] or [])}
-            for row in islice((row for row in rows if row["key"] in self._pixels), most)
+            {"name": row["image"], "source": self._draw(row)}
+            for row in rows
+            if row["key"] in self._pixels
         ]
 
     def drawn(self) -> list[str]:
@@ -46,14 +51,12 @@ class Thumbnails:
                 by_class[str(labels)].append(name)
         return list(filter(None, chain.from_iterable(zip_longest(*by_class.values()))))
 
-    def _draw(self, key: str, planes: list[str]) -> str:
-        pixels = self._pixels[key].copy()
-        if drawn := list(filter(None, planes)):
-            mask = rle.decode(rle.unite(drawn, self._size), self._size)
+    def _draw(self, row: dict[str, Any]) -> str:
+        pixels, own = self._pixels[row["key"]].copy(), (row["height"], row["width"])
+        if drawn := list(filter(None, row["masks"] or [])):
+            mask = images.fit_mask(rle.decode(rle.unite(drawn, own), own), SIZE)
             pixels[mask] = 0.55 * pixels[mask] + 0.45 * MASK_COLOUR
-        picture = Image.fromarray(pixels)
-        picture.thumbnail((2 * THUMBNAIL_SIDE, 2 * THUMBNAIL_SIDE))
-        return html.data_uri(picture)
+        return html.data_uri(Image.fromarray(pixels[images.window(own, SIZE)]))
 
 
 def write_page(problems: list[Problem], folder: Path, cache_dir: Path, out: Path) -> None:

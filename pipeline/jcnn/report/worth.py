@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from jcnn.evaluation.intervals import student_mean
+from jcnn.intervals import student_mean
 
 SIZE, MASKS = "data.train_size", "data.mask_count"
 

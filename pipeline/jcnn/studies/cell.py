@@ -12,12 +12,12 @@ from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source
 from jcnn.evaluation.evaluate import evaluate
-from jcnn.evaluation.intervals import rounded
 from jcnn.evaluation.robustness import measure_robustness
+from jcnn.intervals import rounded
+from jcnn.masks.propagate import drawn_evidence, propagate, rows_that_matter
 from jcnn.models.classifier import Classifier, load_model
 from jcnn.report.gallery import heatmap_strip
-from jcnn.studies.plan import FIGURES, ROBUSTNESS, Cell, masks_recipe
-from jcnn.training.propagation.propagate import drawn_evidence, propagate, rows_that_matter
+from jcnn.studies.cells import FIGURES, ROBUSTNESS, Cell, masks_recipe
 from jcnn.training.train import is_guided, train
 
 

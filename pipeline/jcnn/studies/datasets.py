@@ -24,7 +24,7 @@ def converted(settings: Settings, project: Settings) -> Path:
     """Return the folder of the data that these settings describe, converted and validated."""
     if conversion(settings) == conversion(project):
         return layout.DATASET
-    from jcnn.data.intake import inventory
+    from jcnn.intake import inventory
 
     data, cache = settings.data, layout.cache()
     drawn = layout.home() / layout.DRAWN if data.images == project.data.images else None
@@ -36,7 +36,7 @@ def converted(settings: Settings, project: Settings) -> Path:
     key = files.hash_value([conversion(settings), hashes, files.read_json(layout.STAMP)])
     folder = layout.study_cache() / "data" / key
     if not (verdict_file := folder / "validation.json").exists():
-        from jcnn.data.intake.convert import convert
+        from jcnn.intake.convert import convert
         from jcnn.report.problems import write_page
         from jcnn.validation import suite, verdict
 

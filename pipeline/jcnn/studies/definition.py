@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from jcnn import config, layout
 from jcnn.config import Section, Settings
 from jcnn.errors import SettingsError, suggest
-from jcnn.operations.receipts import Receipt
+from jcnn.tracking.receipts import Receipt
 
 PRESETS = "presets"
 NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)

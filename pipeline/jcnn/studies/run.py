@@ -7,8 +7,8 @@ import pandas as pd
 
 from jcnn import files, layout
 from jcnn.errors import JcnnError
+from jcnn.studies.cells import Cell, plan, spell
 from jcnn.studies.definition import Study
-from jcnn.studies.plan import Cell, plan, spell
 from jcnn.studies.runners import run_cells
 
 

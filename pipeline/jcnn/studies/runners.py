@@ -15,7 +15,7 @@ from queue import SimpleQueue
 from jcnn import layout
 from jcnn.config import Settings
 from jcnn.errors import JcnnError, exit_on_error
-from jcnn.studies.plan import Cell
+from jcnn.studies.cells import Cell
 
 Ending = tuple[Cell, str | None]
 """A cell, and why it failed if it did."""

@@ -8,9 +8,10 @@ import yaml
 
 from jcnn import config, files, layout
 from jcnn.errors import SettingsError
-from jcnn.operations import history, store
+from jcnn.project import history
 from jcnn.studies import datasets
 from jcnn.studies.definition import PRESETS, Study, receipt_of
+from jcnn.tracking import store
 
 PIPELINE = layout.STUDIES / "dvc.yaml"
 HEADER = "# `jcnn study NAME` writes the stage NAME here, and `dvc repro` can then repeat it.\n"

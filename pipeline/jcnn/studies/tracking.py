@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jcnn import files
-from jcnn.operations import publish, store
-from jcnn.operations.project import project_id
+from jcnn.project.lifecycle import project_id
+from jcnn.studies.cells import Cell
 from jcnn.studies.definition import Study, receipt_of
-from jcnn.studies.plan import Cell
+from jcnn.tracking import publish, store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

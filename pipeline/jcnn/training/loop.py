@@ -12,7 +12,7 @@ from jcnn.data.batches import Batch
 from jcnn.device import Device
 from jcnn.errors import JcnnError
 from jcnn.progress import track
-from jcnn.training import team
+from jcnn.training import distributed
 
 Objective = Callable[[Batch], tuple[Tensor, Tensor]]
 """Returns the loss to minimise, and a vector of its parts to report."""
@@ -65,7 +65,7 @@ class Trainer:
     ) -> None:
         self.network, self.schedule, self.device = network, schedule, device
         device.place(network)
-        self._loss = team.share(_Step(network, objective))
+        self._loss = distributed.share(_Step(network, objective))
         groups: dict[bool, list[Tensor]] = {False: [], True: []}
         for name, parameter in network.named_parameters():
             if parameter.requires_grad:
@@ -97,13 +97,13 @@ class Trainer:
         """Train to the end of the schedule, and yield the number of each step once it is taken."""
         left = range(self.done, self.schedule.steps)
         self.network.train()
-        for _ in track(left, title, len(left)) if team.place().rank == 0 else left:
+        for _ in track(left, title, len(left)) if distributed.place().rank == 0 else left:
             self._parts.append(self.step(next(batches)))
             yield self.done
 
     def take_losses(self) -> list[float]:
         """Return the mean of each part of the loss since the last call."""
-        means = team.average(torch.stack(self._parts).mean(0)).tolist()
+        means = distributed.average(torch.stack(self._parts).mean(0)).tolist()
         self._parts = []
         if not all(map(math.isfinite, means)):
             raise diverged(self.done)

@@ -10,7 +10,7 @@ from jcnn.explain.gradcam import grad_cam
 from jcnn.models import losses
 from jcnn.models.classifier import Classifier
 from jcnn.models.heads import Output
-from jcnn.training import team
+from jcnn.training import distributed
 from jcnn.training.loop import Objective
 
 GAIN_SHARPNESS, GAIN_THRESHOLD, GAIN_MASK_WEIGHT = 10, 0.5, 10
@@ -40,7 +40,9 @@ def create_objective(
                 targets = batch.targets if method == "jcnn-c" else None
                 guidance = losses.authors_loss(output.maps, masks, targets)
             case "jcnn-c" | "jcnn-f":
-                guidance = model.mask_loss(output.maps, masks, batch.targets, team.mean_where)
+                guidance = model.mask_loss(
+                    output.maps, masks, batch.targets, distributed.mean_where
+                )
             case "gain":
                 guidance = gain_loss(model, output, batch)
             case "cnn":
@@ -71,8 +73,10 @@ def gain_loss(model: Classifier, output: Output, batch: Batch) -> Tensor:
     attended = torch.sigmoid(GAIN_SHARPNESS * (enlarged - GAIN_THRESHOLD))
     remaining = model.probabilities(model(batch.images * (1 - attended)).logits)
     # A class without evidence has nothing to erase, and must stay likely.
-    mining = team.mean_where(remaining, chosen & losses.is_drawn(heat))
+    mining = distributed.mean_where(remaining, chosen & losses.is_drawn(heat))
 
     masks = losses.fit_masks(batch.masks, heat)
     distance = ((heat - masks) ** 2).mean((2, 3))
-    return mining + GAIN_MASK_WEIGHT * team.mean_where(distance, chosen & losses.is_drawn(masks))
+    return mining + GAIN_MASK_WEIGHT * distributed.mean_where(
+        distance, chosen & losses.is_drawn(masks)
+    )

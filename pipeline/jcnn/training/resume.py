@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from jcnn import files
-from jcnn.training import team
+from jcnn.training import distributed
 
 FEWEST_SECONDS = 2.0
 WORK_A_SAVE = 60  # Saving takes at most one part in this many of the time.
@@ -25,10 +25,10 @@ class Resume:
     def __init__(self, cache: Path, key: str) -> None:
         self._path = cache / "resume" / key / "state.pt"
         self._due = time.monotonic() + FEWEST_SECONDS
-        self._leads = team.place().rank == 0
+        self._leads = distributed.place().rank == 0
 
     def load(self) -> dict[str, Any] | None:
-        return team.from_leader(self._read() if self._leads else None)
+        return distributed.from_leader(self._read() if self._leads else None)
 
     def offer(self, state: Callable[[], dict[str, Any]]) -> None:
         """Save the state if a save is due."""

@@ -18,7 +18,7 @@ from jcnn.data.source import Source
 from jcnn.device import Device, choose_device, images_a_batch, to_unit_range
 from jcnn.models.backbones import create_backbone
 from jcnn.models.classifier import Classifier, Spec
-from jcnn.training import team
+from jcnn.training import distributed
 from jcnn.training.checkpoints import Checkpoints, predict
 from jcnn.training.loop import Trainer
 from jcnn.training.objectives import create_objective
@@ -66,7 +66,9 @@ def train(
     checkpoints = Checkpoints(model)
 
     masks = evidence and evidence.digest()
-    key = files.hash_value([stamp, model.spec.model_dump(), masks, str(device), team.place().size])
+    key = files.hash_value(
+        [stamp, model.spec.model_dump(), masks, str(device), distributed.place().size]
+    )
     resume = Resume(cache, key) if cache else None
     if resume and (state := resume.load()):
         trainer.restore(state["trainer"])
@@ -78,7 +80,7 @@ def train(
     if recipe.tile and not batches.tile:  # About as many pixels a step as tiles would give.
         batch_size = max(4, round(batch_size * recipe.tile**2 / math.prod(dataset.size)))
     stream = batches.shuffled(
-        batch_size, balance=settings.train.balance, start=trainer.done, share=team.place()
+        batch_size, balance=settings.train.balance, start=trainer.done, share=distributed.place()
     )
     val = Batches(source=batches.source, rows=selection.split_rows(dataset, "val"), seed=0)
 

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from jcnn.data import manifest
-from jcnn.data.intake.problems import Cause, Problem
+from jcnn.intake.output import read_problems
+from jcnn.intake.problems import Cause, Problem
 from jcnn.validation import tables
 
 LARGEST_MASK_SHARE = 0.995
-LEAST_MASK_PIXELS = 1
 LEAST_READABLE_SHARE = 0.5
 
 
@@ -33,7 +33,6 @@ IMAGE_RULES = [
     Rule(Cause.EMPTY_MASK, "needed_mask_area", least=1),
     Rule(Cause.EVIDENCE_IN_EMPTY_CLASS, "unwanted_mask_area", most=0),
     Rule(Cause.FULL_MASK, "mask_share", most=LARGEST_MASK_SHARE),
-    Rule(Cause.VANISHING_MASK, "canvas_mask_area", least=LEAST_MASK_PIXELS),
     Rule(Cause.UNIT_IN_TWO_SPLITS, "splits_of_unit", most=1, detail="in {split}"),
 ]
 CLASS_RULES = [
@@ -52,16 +51,16 @@ OVERALL_RULES = [
 def check(folder: Path) -> list[Problem]:
     """Return every problem of a converted data set: those met while reading, and the suite's."""
     table, facts = manifest.read(folder)
-    rows = table.drop_columns("masks").to_pandas()
+    rows, met = table.drop_columns("masks").to_pandas(), read_problems(folder)
     suites = {
         "images": (tables.images(rows, facts), IMAGE_RULES),
         "classes": (tables.classes(rows, facts), CLASS_RULES),
         "splits": (tables.splits(rows), SPLIT_RULES),
-        "overall": (tables.overall(rows, facts), OVERALL_RULES),
+        "overall": (tables.overall(rows, facts, met), OVERALL_RULES),
     }
     source = _data_source()
     found = [p for name, suite in suites.items() for p in _failures(source, name, *suite)]
-    return facts.problems + found
+    return met + found
 
 
 def _data_source() -> Any:

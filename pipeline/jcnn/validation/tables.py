@@ -2,16 +2,15 @@
 
 import pandas as pd
 
-from jcnn.data.intake.problems import Cause
-from jcnn.data.intake.splits import SPLITS
 from jcnn.data.manifest import Facts
+from jcnn.intake.problems import Cause, Problem
+from jcnn.intake.splits import SPLITS
 
 
 def images(rows: pd.DataFrame, facts: Facts) -> pd.DataFrame:
     used = rows["left_out"].isna()
     share = rows["mask_share"].where(used)
     area = (share * rows["height"] * rows["width"]).round()
-    scale = (facts.size[0] / rows["height"]).clip(upper=facts.size[1] / rows["width"])
     bare = set(facts.no_evidence)
     has_no_evidence = rows["labels"].map(lambda own: own is not None and set(own) <= bare)
     return pd.DataFrame(
@@ -22,7 +21,6 @@ def images(rows: pd.DataFrame, facts: Facts) -> pd.DataFrame:
             "needed_mask_area": area.mask(has_no_evidence),
             "unwanted_mask_area": area.where(has_no_evidence),
             "mask_share": share,
-            "canvas_mask_area": (area * scale**2).where(area > 0),
             "splits_of_unit": rows[used].groupby("unit")["split"].transform("nunique"),
         }
     )
@@ -43,8 +41,8 @@ def splits(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"subject": SPLITS, "images": [counts.get(name, 0) for name in SPLITS]})
 
 
-def overall(rows: pd.DataFrame, facts: Facts) -> pd.DataFrame:
-    unreadable = {p.subject for p in facts.problems if p.cause is Cause.UNREADABLE_IMAGE}
+def overall(rows: pd.DataFrame, facts: Facts, problems: list[Problem]) -> pd.DataFrame:
+    unreadable = {p.subject for p in problems if p.cause is Cause.UNREADABLE_IMAGE}
     row = {
         "subject": "the data set",
         "classes": len(facts.classes),

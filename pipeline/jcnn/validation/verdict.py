@@ -5,21 +5,21 @@ from pathlib import Path
 
 from jcnn import files
 from jcnn.data.dataset import Dataset
-from jcnn.data.intake.problems import Problem, by_cause, describe
-from jcnn.data.intake.splits import SPLITS
 from jcnn.data.selection import has_drawn_mask
 from jcnn.errors import DataError
+from jcnn.intake.problems import Problem, by_cause, describe
+from jcnn.intake.splits import SPLITS
 
 
 def summarise(dataset: Dataset) -> str:
     """Say in a line how the user's files were understood."""
-    rows, (height, width) = dataset.manifest, dataset.size
+    rows = dataset.manifest
     splits = ", ".join(f"{(rows['split'] == name).sum():,} {name}" for name in SPLITS)
     kind = "labels, several an image" if dataset.multilabel else "classes"
     names = textwrap.shorten(", ".join(dataset.classes), 80, placeholder=" ...")
     drawn = has_drawn_mask(dataset).sum()
     return (
-        f"{len(rows):,} images ({splits}) at {width}x{height}, {drawn:,} with a mask; "
+        f"{len(rows):,} images ({splits}), {drawn:,} with a mask; "
         f"{len(dataset.classes)} {kind}: {names}"
     )
 

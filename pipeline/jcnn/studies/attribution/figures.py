@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jcnn import files
-from jcnn.evaluation.intervals import proportion, student_mean
+from jcnn.intervals import proportion, student_mean
 from jcnn.report.charts import as_png
 
 Row = dict[str, float | None]

@@ -1,0 +1,129 @@
+"""From the user's images, labels and annotations to a data set that is ready to train on."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from jcnn.annotations.names import plain
+from jcnn.config import Settings
+from jcnn.data import manifest, packing
+from jcnn.data.cache import ArrayCache, Memo
+from jcnn.errors import DataError, SettingsError, suggest
+from jcnn.intake import copies, groups, inventory, labels, masks, output, samples, splits
+from jcnn.intake.drawn import add_drawn
+from jcnn.intake.problems import Cause, Problem, describe
+from jcnn.intake.samples import Sample, kept
+from jcnn.intake.survey import Survey
+
+
+def convert(
+    settings: Settings, out: Path, cache: Path, splits_record: Path, drawn: Path | None = None
+) -> None:
+    """Write the data set's folder `out`, decoding into `cache` only what it does not yet hold.
+
+    Problems with single files do not raise: they are written down for `validate` to report.
+
+    Args:
+        drawn: The project's folder of masks from `jcnn annotate`. It need not exist.
+    """
+    data = settings.data
+    memo = Memo(packing.versioned(cache) / "facts")
+    taken = inventory.take(data, cache, drawn)
+    survey = Survey(taken, data.foreground, memo)
+    everything, multilabel = _describe(survey, settings, memo)
+    problems = survey.problems
+    if taken.drawn:
+        problems += add_drawn(everything, taken.drawn, multilabel, memo)
+    withheld_groups = groups.withhold_ids(everything)
+    no_evidence = _no_evidence(kept(everything), settings)
+    problems += _leave_out_empty_slices(kept(everything), no_evidence)
+
+    previews = _pack(kept(everything), cache, problems)
+    copies.mark(kept(everything), previews, packing.PREVIEW)
+    problems += copies.check_labels(kept(everything))
+    _require(kept(everything), problems)
+
+    splits.number_units(kept(everything))
+    with splits.open_record(splits_record, cache / "splits.lock") as record:
+        splits.assign(kept(everything), record, data.val_share, data.test_share)
+        problems += copies.check_splits(kept(everything))
+        splits.number_units(kept(everything))  # A copy that is left out ties no units together.
+        # Splits drawn from data that must first be corrected would bind the corrected data too.
+        faulty = withheld_groups or any(problem.cause.stops for problem in problems)
+        if not faulty and splits.are_sound(kept(everything)):
+            record.append(kept(everything))
+
+    classes = _classes(kept(everything))
+    facts = manifest.Facts(
+        images=data.images.as_posix(),
+        classes=classes,
+        multilabel=multilabel,
+        no_evidence=[name for name in classes if name in no_evidence],
+        withheld_groups=withheld_groups,
+    )
+    output.write(out, everything, facts, problems)
+
+
+def preflight(settings: Settings) -> None:
+    """Raise what would stop `convert`, without decoding an image or writing a file."""
+    data, memo = settings.data, Memo(None)
+    taken = inventory.take_paths(data.images, data.annotations, data.labels, memory=None)
+    everything, _ = _describe(Survey(taken, data.foreground, memo), settings, memo)
+    _no_evidence(kept(everything), settings)
+
+
+def _describe(survey: Survey, settings: Settings, memo: Memo) -> tuple[list[Sample], bool]:
+    """Return the samples with their masks and labels, and whether they are multi-label."""
+    everything = samples.from_survey(survey)
+    masks.draw(everything, survey, memo)
+    return everything, labels.assign(everything, survey, settings.data.labels)
+
+
+def _require(usable: list[Sample], problems: list[Problem]) -> None:
+    if not usable:
+        raise DataError(f"None of the images can be used.\n{describe(problems)}")
+
+
+def _classes(usable: list[Sample]) -> list[str]:
+    return sorted({label for sample in usable for label in sample.labels or ()})
+
+
+def _no_evidence(usable: list[Sample], settings: Settings) -> list[str]:
+    classes = _classes(usable)
+    if settings.data.no_evidence == "auto":
+        drawn = defaultdict(list)
+        for sample in usable:
+            for label in sample.labels or ():
+                if sample.masks is not None:
+                    drawn[label].append(bool(sample.masks))
+        return sorted(label for label, has_evidence in drawn.items() if not any(has_evidence))
+    known = {plain(name): name for name in classes}
+    for name in settings.data.no_evidence:
+        if plain(name) not in known:
+            raise SettingsError(
+                f"data.no_evidence names {name}, which is not a class.{suggest(name, classes)} "
+                f"The classes are {', '.join(classes[:20])}."
+            )
+    return sorted({known[plain(name)] for name in settings.data.no_evidence})
+
+
+def _leave_out_empty_slices(usable: list[Sample], no_evidence: list[str]) -> Iterator[Problem]:
+    """A scan's label does not hold for the slices that its lesion does not reach."""
+    with_evidence = {sample.scan for sample in usable if sample.masks} - {None}
+    for sample in usable:
+        is_empty = sample.masks == {} and sample.scan in with_evidence
+        if is_empty and not set(sample.labels or ()) <= set(no_evidence):
+            sample.left_out = Cause.EMPTY_SLICE
+            yield Problem(Cause.EMPTY_SLICE, sample.name)
+
+
+def _pack(usable: list[Sample], cache_dir: Path, problems: list[Problem]) -> ArrayCache:
+    cache = packing.image_cache(cache_dir, packing.PREVIEW)
+    missing = {s.file.hash: Path(s.file.path) for s in usable if s.key not in cache}
+    faults = packing.pack(missing, packing.PREVIEW, cache)
+    for sample in usable:
+        if fault := faults.get(sample.file.hash):
+            sample.left_out = Cause.UNREADABLE_IMAGE
+            problems.append(Problem(Cause.UNREADABLE_IMAGE, sample.file.name, fault))
+    _require(kept(usable), problems)
+    return cache

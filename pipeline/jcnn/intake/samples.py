@@ -1,0 +1,79 @@
+"""One record for each image or slice, which the steps of `convert` fill in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from jcnn.data.packing import slice_key
+from jcnn.intake import frames
+from jcnn.intake.frames import Header
+from jcnn.intake.problems import Cause
+from jcnn.intake.roles import File
+from jcnn.intake.survey import Survey
+
+
+@dataclass(slots=True, eq=False)
+class Sample:
+    """An image, or one slice of a volume.
+
+    Attributes:
+        masks: Runs at the image's own size, by label; None if nothing was drawn.
+        labels: None if unknown. Only in multi-label data can it be empty.
+        patient: The labels file's or the header's id. It is never written out.
+        copies: A number shared by the samples that are copies of each other; None if blank.
+    """
+
+    file: File
+    header: Header
+    index: int | None = None
+    masks: dict[str, str] | None = None
+    outlined: bool = False
+    mask_share: float | None = None
+    labels: tuple[str, ...] | None = None
+    group: str | None = None
+    patient: str | None = None
+    given_split: str | None = None
+    copies: int | None = None
+    unit: int = -1
+    split: str | None = None
+    left_out: Cause | None = None
+
+    @property
+    def name(self) -> str:
+        return frames.slice_name(self.file.name, self.index)
+
+    @property
+    def key(self) -> str:
+        return slice_key(self.file.hash, self.index)
+
+    @property
+    def scan(self) -> str | None:
+        """What the slices of one volume or series share; None for a picture."""
+        return self.header.series or (None if self.index is None else self.file.hash)
+
+
+def from_survey(survey: Survey) -> list[Sample]:
+    samples = []
+    for file in survey.images:
+        header = survey.headers[file.name]
+        indices: Iterable[int | None] = [None] if header.slices is None else range(header.slices)
+        samples += [Sample(file, header, index, patient=header.patient) for index in indices]
+    return samples
+
+
+def number_sets(ties: Iterable[Iterable[object]]) -> list[int]:
+    """Number rows from 0, so that those linked by shared values other than None are alike."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    sets = DisjointSet()
+    first: dict[object, int] = {}
+    for row, values in enumerate(ties):
+        sets.add(row)
+        for value in values:
+            if value is not None:
+                sets.merge(first.setdefault(value, row), row)
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(sets[row], len(numbers)) for row in range(len(sets))]
+
+
+def kept(samples: list[Sample]) -> list[Sample]:
+    return [sample for sample in samples if sample.left_out is None]

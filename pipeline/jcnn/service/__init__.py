@@ -1,0 +1,1 @@
+"""A model in service: retraining, the promotion gate, serving and export."""

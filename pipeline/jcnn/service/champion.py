@@ -1,0 +1,176 @@
+"""Move the champion alias: by comparison, on request, or back. Every move is recorded."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jcnn import config, layout
+from jcnn.config import Settings
+from jcnn.errors import JcnnError
+from jcnn.project import history
+from jcnn.tracking import publish, store
+from jcnn.tracking.ledger import LEDGER, Ledger
+from jcnn.tracking.receipts import Receipt
+from jcnn.tracking.registry import Registry, Version
+
+if TYPE_CHECKING:
+    from jcnn.evaluation.promotion import Decision
+
+DECISION, REASON, SHORTFALL = "promotion.decision", "promotion.reason", "promotion.shortfall"
+
+
+@dataclass
+class Service:
+    """A project's registry, with the ledger that backs it up."""
+
+    settings: Settings
+    home: Path
+    registry: Registry
+    ledger: Ledger
+    champion: Version | None
+
+    def decide(self, challenger: Version) -> str:
+        """Promote the workspace's model or keep the champion, once for each run."""
+        champion, tags = self.champion, challenger.run.data.tags
+        if DECISION not in tags and challenger.key in self.ledger.runs:
+            self.registry.tag(challenger, self.ledger.runs[challenger.key])
+        if champion and (DECISION in tags or challenger.key == champion.key):
+            self._note(challenger)
+            return self.nothing_new(challenger)
+        if champion is None:
+            if self.ledger.champions:
+                raise JcnnError(
+                    "The store has lost the champion, and git and DVC's cache lack its files. Add "
+                    "the team's remote with `dvc remote add --local --default`, and run "
+                    "`git fetch --tags` and `dvc fetch --all-tags`. Or choose a champion with "
+                    f"`jcnn promote {challenger.number}`."
+                )
+            flagged = tags["guided.uses_shortcut"] == "true"
+            warning = ", though the audit finds that it uses a shortcut" if flagged else ""
+            return self.promote(challenger, f"there was no champion{warning}")
+        decision = self._judge(champion)
+        if decision.promote:
+            return self.promote(challenger, decision.reason, decision.shortfall)
+        self._note(challenger, "rejected", decision.reason)
+        return f"Kept the champion, {champion}, over {challenger}: {decision.reason}."
+
+    def nothing_new(self, latest: Version) -> str:
+        said = f"Nothing new: the champion is still {self.champion}."
+        if self.champion and latest.key != self.champion.key:
+            tags = latest.run.data.tags
+            said += f" The latest, {latest}, was {tags[DECISION]}: {tags[REASON]}."
+        return said
+
+    def promote(
+        self, version: Version, reason: str, shortfall: dict[str, float] | None = None
+    ) -> str:
+        self.registry.promote(version)
+        self.champion = version
+        self.registry.tag(version, {SHORTFALL: json.dumps(shortfall or {})})
+        self._note(version, "promoted", reason)
+        return f"Promoted {version} to champion: {reason}."
+
+    def roll_back(self) -> str:
+        current, earlier = self.champion, self.ledger.champions[:-1]
+        if not (current and earlier and (previous := self.registry.find(earlier[-1]))):
+            raise JcnnError(
+                "There is no earlier champion to return to. `jcnn promote VERSION` takes any "
+                "version that `jcnn ui` lists."
+            )
+        self.registry.promote(previous)
+        self.champion, self.ledger.champions = previous, earlier
+        self._note(current, "rolled back", "`jcnn rollback` withdrew it")
+        return f"Rolled back from {current}. The champion is {previous}."
+
+    def save(self, message: str) -> None:
+        self.ledger.server = store.shared_server(self.settings)
+        self.ledger.save(self.home)
+        history.commit(self.home, [LEDGER.name], message)
+
+    def _judge(self, champion: Version) -> "Decision":
+        """Compare the workspace's model with the champion. Only this needs PyTorch."""
+        from jcnn.data.dataset import Dataset
+        from jcnn.data.evidence import Evidence
+        from jcnn.evaluation.comparison import compare
+        from jcnn.evaluation.promotion import decide
+        from jcnn.models.classifier import load_model
+        from jcnn.tracking.models import download_model
+
+        comparison = compare(
+            download_model(self.registry.uri(champion)),
+            load_model(self.home / layout.GUIDED),
+            self.settings,
+            Dataset(self.home / layout.DATASET, self.home / layout.CACHE),
+            Evidence.load(self.home / layout.MASKS),
+        )
+        shortfall = json.loads(champion.run.data.tags.get(SHORTFALL, "{}"))
+        metrics = champion.run.data.metrics.items()
+        figures = {k.removeprefix("guided."): v for k, v in metrics if k.startswith("guided.")}
+        return decide(comparison, self.settings.promotion.margin, shortfall, figures)
+
+    def _note(self, version: Version, decision: str | None = None, reason: str = "") -> None:
+        """Put a decision on its run, and bring the ledger up to the store."""
+        if decision:
+            self.registry.tag(version, {DECISION: decision, REASON: reason})
+        _follow(self.ledger, self.champion)
+        self.ledger.runs[version.key] = _decision_tags(version)
+        self.save(f"Note run {version.run.info.run_name} as {decision or 'decided'}")
+
+
+@contextmanager
+def open_service(settings: Settings, home: Path) -> Iterator[Service]:
+    ledger = Ledger.load(home)
+    with publish.open_registry(settings, home) as registry:
+        publish.rebuild(registry, home)
+        champion = registry.champion()
+        _follow(ledger, champion)
+        yield Service(settings, home, registry, ledger, champion)
+
+
+@contextmanager
+def exclusive(home: Path) -> Iterator[Settings]:
+    """Wait for any other command that may move the champion, and yield the settings."""
+    with store.turn(home):
+        settings = config.load(home / layout.PARAMS)
+        _refuse_fallback(settings, home)
+        yield settings
+
+
+def roll_back(home: Path) -> str:
+    with exclusive(home) as settings, open_service(settings, home) as service:
+        return service.roll_back()
+
+
+def promote(home: Path, number: int) -> str:
+    with exclusive(home) as settings, open_service(settings, home) as service:
+        version = service.registry.version(str(number))
+        if (home / layout.GUIDED).exists() and version.key == publish.run_key(settings, home):
+            history.record(home, version.key, version.run.info.run_name)
+        said = service.promote(version, "`jcnn promote` chose it")
+        if history.is_recorded(home, version.key):
+            return said
+        return f"{said} Its run is not in git, so only the MLflow store has this model."
+
+
+def _follow(ledger: Ledger, champion: Version | None) -> None:
+    """The alias is what is served, so it wins, also when it was moved in MLflow itself."""
+    if champion and ledger.champions[-1:] != [champion.key]:
+        ledger.champions.append(champion.key)
+        ledger.runs[champion.key] = _decision_tags(champion)
+
+
+def _decision_tags(version: Version) -> dict[str, str]:
+    tags = version.run.data.tags
+    return {name: tags[name] for name in (DECISION, REASON, SHORTFALL) if name in tags}
+
+
+def _refuse_fallback(settings: Settings, home: Path) -> None:
+    """Stop before any training, and also if only `dvc repro` has used a server so far."""
+    server = Ledger.load(home).server
+    if not (home / store.DATABASE).exists():
+        server = server or Receipt("publish", settings, home).saved.get("server")
+    if not store.server_of(settings):
+        store.refuse_fallback(server, home)

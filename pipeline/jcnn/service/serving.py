@@ -1,0 +1,50 @@
+"""Answer a request that holds image files' bytes, exactly as `jcnn predict` answers the files."""
+
+import base64
+import io
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from jcnn.data import images
+from jcnn.device import choose_device
+from jcnn.errors import DataError
+from jcnn.evaluation.predict import predict
+from jcnn.explain.gradcam import canvas_heat
+from jcnn.intake.frames import read_header
+from jcnn.models.classifier import Classifier
+
+MOST_IMAGES = 1000
+
+
+def answer(model: Classifier, contents: list[bytes], *, heatmap: bool) -> pd.DataFrame:
+    """Return a row an image, with `label`, `p_<class>` and, on request, `heatmap`."""
+    if len(contents) > MOST_IMAGES:
+        raise DataError(f"A request may hold {MOST_IMAGES} images. Send the others in another.")
+    with tempfile.TemporaryDirectory() as folder:
+        # Without a suffix, a file is read as what its content is.
+        paths = [Path(folder, f"image {number}") for number in range(1, len(contents) + 1)]
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content or b"")
+        try:
+            table = predict(model, paths).drop(columns="image")
+        except DataError as error:
+            raise DataError(str(error).replace(folder + os.sep, "")) from None
+        if len(table) != len(paths):
+            raise DataError("A file holds several slices. Send each slice as an image of its own.")
+        if heatmap:
+            table["heatmap"] = [_heatmap(model, path) for path in paths]
+    return table
+
+
+def _heatmap(model: Classifier, path: Path) -> str:
+    """Return the answer's Grad-CAM as a grey PNG in base64, in the image's own proportions."""
+    size = model.spec.size
+    heat = canvas_heat(model, images.decode(path, size)[None], choose_device())
+    grey = (255 * heat[images.window(read_header(path).size, size)]).round().astype(np.uint8)
+    Image.fromarray(grey).save(file := io.BytesIO(), "PNG")
+    return base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""Find out whether any function from images to answers uses a shortcut."""

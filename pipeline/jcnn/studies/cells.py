@@ -1,0 +1,215 @@
+"""From a study to its cells, each named by the hash of its data, settings and code."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcnn import config, files, layout
+from jcnn.config import Settings
+from jcnn.data import selection
+from jcnn.data.dataset import Dataset
+from jcnn.errors import DataError, SettingsError
+from jcnn.project.stamp import stamp
+from jcnn.studies import datasets
+from jcnn.studies.definition import Experiment, Study
+
+MOST_CELLS = 10_000
+EACH_CLASS, MOST_CLASSES = "each", 5
+SIZE, MASKS, MASK_CLASSES = "data.train_size", "data.mask_count", "data.mask_classes"
+ALL_MASKS = {SIZE: None, MASKS: None, MASK_CLASSES: None, "data.mask_kind": "exact"}
+FIGURES, ROBUSTNESS = "figures.json", "robustness.json"
+
+# Settings, by how their keys begin.
+GUIDANCE = ("method", "alpha", "guidance.", "data.mask_")
+NOT_FOR_TRAINING = ("tracking.", "promotion.", "study.")
+IN_THE_DATA = (  # The converted data's hash and size stand for these.
+    *("data.images", "data.annotations", "data.labels", "data.foreground"),
+    *("data.size", "data.val_share", "data.test_share"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """One setting of the varied keys, with one seed. It holds all that a worker needs.
+
+    Attributes:
+        folder: Where its outcome is kept. Cells that would do the same work share one.
+        data: The converted data set, or an experiment's source.
+        yardstick: The settings of the masks that every cell of the study is judged by.
+        guided: Whether masks may take part in training. If not, it needs none estimated.
+    """
+
+    varied: dict[str, Any]
+    settings: Settings
+    folder: Path
+    home: Path
+    data: Path
+    stamp: object
+    yardstick: Settings
+    guided: bool = False
+    robustness: bool = False
+    experiment: Experiment | None = None
+    quick: bool = False
+
+    @property
+    def variant(self) -> str:
+        return " ".join(f"{key}={spell(value)}" for key, value in self.varied.items())
+
+    @property
+    def name(self) -> str:
+        return f"{self.variant} seed={self.settings.seed}".strip()
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model"
+
+    @property
+    def outcomes(self) -> list[Path]:
+        return [self.folder / name for name in (FIGURES, ROBUSTNESS)[: 1 + self.robustness]]
+
+    @property
+    def finished(self) -> bool:
+        return all(path.exists() for path in self.outcomes)
+
+    def figures(self) -> dict[str, Any]:
+        return {k: v for path in self.outcomes for k, v in files.read_json(path).items()}
+
+
+def spell(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return "all" if value is None else str(value)
+
+
+def plan(study: Study) -> list[Cell]:
+    """Return the cells, having converted any data that they need."""
+    if study.definition.experiment:
+        return _experiment_cells(study)
+    project, opened = config.load(layout.PARAMS), dict[str, tuple[Path, Dataset]]()
+    stamps: dict[config.ModelSettings, object] = {}
+
+    def data_of(settings: Settings) -> tuple[Path, Dataset]:
+        if (key := files.hash_value(datasets.conversion(settings))) not in opened:
+            folder = datasets.converted(settings, project).resolve()
+            opened[key] = folder, Dataset(folder, layout.cache())
+        return opened[key]
+
+    vary = _fitted(study, data_of(study.settings())[1])
+    if (count := len(study.seeds) * math.prod(map(len, vary.values()))) > MOST_CELLS:
+        raise SettingsError(f"{study.file} has {count:,} cells. Keep it to {MOST_CELLS:,}.")
+    cells = []
+    for seed, *values in itertools.product(study.seeds, *vary.values()):
+        varied = dict(zip(vary, values, strict=True))
+        settings = study.settings({**varied, "seed": seed})
+        folder, dataset = data_of(settings)
+        on_data = {key: value for key, value in varied.items() if key.startswith("data.")}
+        yardstick = study.settings({**on_data, **ALL_MASKS})
+        if settings.model not in stamps:
+            stamps[settings.model] = stamp(settings)
+        guided = settings.method != "cnn" and settings.data.mask_count != 0
+        guided = guided and len(selection.drawn_training_rows(dataset)) > 0
+        work = [_training(settings, guided), masks_recipe(yardstick), stamps[settings.model]]
+        cells.append(
+            Cell(
+                varied=varied,
+                settings=settings,
+                folder=_folder([dataset.data_hash, dataset.size, dataset.no_evidence, work]),
+                home=layout.home(),
+                data=folder,
+                stamp=stamps[settings.model],
+                yardstick=yardstick,
+                guided=guided,
+                robustness=study.definition.robustness,
+            )
+        )
+    if not any(cell.guided for cell in cells) and _compares_guidance(vary):
+        raise DataError(
+            f"{study.file} compares kinds of guidance, but every cell would be a plain CNN. "
+            "Use a method other than cnn, and name masks in data.annotations or draw them with "
+            "`jcnn annotate`."
+        )
+    return list({cell.name: cell for cell in cells}.values())
+
+
+def _compares_guidance(vary: dict[str, list[Any]]) -> bool:
+    return any(key.startswith(GUIDANCE) and len(values) > 1 for key, values in vary.items())
+
+
+def masks_recipe(settings: Settings) -> list[Any]:
+    """Return what `propagate` reads besides the data and the choice of rows."""
+    data = settings.data.model_dump(include={"no_evidence", "mask_classes", "mask_kind"})
+    return [settings.seed, data, settings.model.model_dump(), settings.train.mirror]
+
+
+def _training(settings: Settings, guided: bool) -> Any:
+    """Return all but the settings known not to matter, so that no model is wrongly shared."""
+    ignored = (*NOT_FOR_TRAINING, *IN_THE_DATA, *(() if guided else GUIDANCE))
+    used = {key: value for key, value in settings.flat().items() if not key.startswith(ignored)}
+    return used, settings.method == "jcnn-f"  # That method's twin has its head.
+
+
+def _fitted(study: Study, dataset: Dataset) -> dict[str, list[Any]]:
+    """Return the varied values, with `each` spelled out and the counts scaled to the data."""
+    vary = dict(study.definition.vary)
+    if EACH_CLASS in (wanted := vary.get(MASK_CLASSES, [])):
+        drawn = dataset.targets[selection.drawn_training_rows(dataset)].sum(0)
+        most = sorted(np.argsort(-drawn, kind="stable")[:MOST_CLASSES])
+        each = [[dataset.classes[column]] for column in most if drawn[column]]
+        vary[MASK_CLASSES] = [*each, *(value for value in wanted if value != EACH_CLASS)]
+    if not study.definition.scale_to_fit:
+        return vary
+    classes, smallest = len(dataset.classes), study.settings()
+    if SIZE in vary:
+        images = len(selection.split_rows(dataset, "train"))
+        fewest = max(selection.fewest_images(dataset, seed) for seed in study.seeds)
+        vary[SIZE] = _scaled(vary[SIZE], images, fewest)
+        smallest = study.settings({SIZE: min(filter(None, vary[SIZE]), default=None)})
+    if MASKS in vary:  # Every size must hold the largest count.
+        rows = selection.training_rows(dataset, smallest)
+        masks = int(selection.has_drawn_mask(dataset)[rows].sum())
+        vary[MASKS] = _scaled(vary[MASKS], masks, fewest=max(1, min(classes, masks // 3)))
+    return vary
+
+
+def _scaled(counts: list[int | None], most: int, fewest: int) -> list[int | None]:
+    """Shrink counts in proportion until they fit, and keep them apart where there is room."""
+    wanted = sorted({int(count) for count in counts if count})
+    if not wanted or not most or wanted[-1] <= most:
+        return counts
+    scaled, floor = {}, min(fewest, max(1, most - len(wanted) + 1))
+    for place, count in enumerate(wanted):
+        ceiling = max(1, most - (len(wanted) - 1 - place))
+        scaled[count] = min(max(round(count * most / wanted[-1]), floor), ceiling)
+        floor = scaled[count] + 1
+    return [scaled[int(count)] if count else count for count in counts]
+
+
+def _experiment_cells(study: Study) -> list[Cell]:
+    base, experiment = study.settings(), study.definition.experiment
+    source = base.study.mnist if experiment == "ace-digits" else layout.PETS
+    if not source.is_dir():
+        raise DataError(f"{source} is missing. Put MNIST's IDX files there, or set study.mnist.")
+    code = files.read_json(layout.STAMP)
+    work = [experiment, study.quick, code, files.hash_folder(source)]
+    return [
+        Cell(
+            varied={},
+            settings=study.settings({"seed": seed}),
+            folder=_folder([work, seed]),
+            home=layout.home(),
+            data=source.resolve(),
+            stamp=code,
+            yardstick=base,
+            experiment=experiment,
+            quick=study.quick,
+        )
+        for seed in study.seeds
+    ]
+
+
+def _folder(work: Any) -> Path:
+    return layout.study_cache() / "cells" / files.hash_value(work)
