@@ -91,9 +91,9 @@ class Project:
         } | data
         return config.load(None, {f"data.{key}": value for key, value in data.items()})
 
-    def convert(self, size=32, **data):
+    def convert(self, size=(32, 32), **data):
         convert(self.settings(**data), self.out, self.cache, self.record, self.drawn)
-        return Dataset(self.out, self.cache, (size, size))
+        return Dataset(self.out, self.cache, size)
 
     def column(self, name, **data):
         """Convert, and return a column of the manifest by image."""

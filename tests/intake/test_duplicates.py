@@ -48,7 +48,7 @@ def test_two_parts_that_happen_to_lie_alike_are_not_copies(tmp_path):
     assert (
         len(pairs_among(Image.open(p).convert("RGB") for p in project.images.rglob("*.png"))) == 1
     )
-    project.convert(size=160)
+    project.convert()
     assert project.problems(Cause.COPIES) == []
 
 

@@ -42,7 +42,7 @@ class Dataset:
         self.targets = np.zeros((len(table), len(self.classes)), bool)
         for row, labels in enumerate(table["labels"].to_pylist()):
             self.targets[row, [column[label] for label in labels]] = True
-        self._table = table
+        self._converted, self._table = folder, table
         self._keys: list[str] = table["key"].to_pylist()
         self._runs: list[list[str] | None] = table["masks"].to_pylist()
         self._folder = Path(facts.images)
@@ -50,6 +50,10 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self._keys)
+
+    def at(self, size: Size) -> "Dataset":
+        """Return the same rows at another size, decoded from the files and not from these pixels."""
+        return self if size == self.size else Dataset(self._converted, self.cache_dir, size)
 
     @cached_property
     def data_hash(self) -> str:

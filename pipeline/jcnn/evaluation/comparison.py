@@ -1,13 +1,11 @@
 """Score a champion and a challenger on the same validation images, as they are and swapped."""
 
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from jcnn.config import Settings
-from jcnn.data import packing, selection
+from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source, chunks
@@ -35,7 +33,7 @@ def compare(
         agrees = said == dataset.targets[rows]
         return agrees if dataset.multilabel else agrees.all(-1, keepdims=True)
 
-    said = np.stack([_answer_unchanged(model, settings, dataset, rows, device) for model in models])
+    said = np.stack([_answer_unchanged(model, dataset, rows, device) for model in models])
     unchanged = right(said, rows).astype(float)
 
     answers = [answering(model, dataset, device) for model in models]
@@ -59,21 +57,9 @@ def compare(
 
 
 def _answer_unchanged(
-    model: Classifier, settings: Settings, dataset: Dataset, rows: np.ndarray, device: Device
+    model: Classifier, dataset: Dataset, rows: np.ndarray, device: Device
 ) -> np.ndarray:
-    answer, size = answering(model, dataset, device), model.spec.size
-    keys = dataset.manifest["key"].to_numpy()
-    answers = []
-    with tempfile.TemporaryDirectory() as folder:
-        resized = packing.image_cache(Path(folder), size)
-        if size != dataset.size:  # Enlarging the data set's pixels would handicap the model.
-            images = dataset.manifest.iloc[rows].itertuples()
-            paths = {image.file_hash: settings.data.images / image.file for image in images}
-            packing.pack_all(paths, size, resized)
-        for batch in chunks(rows, size):
-            if size == dataset.size:
-                pixels = dataset.images(batch)
-            else:
-                pixels = np.stack([resized[key] for key in keys[batch]])
-            answers.append(answer(to_unit_range(device.upload(pixels))).numpy())
-    return np.concatenate(answers)
+    own = dataset.at(model.spec.size)  # Enlarging the data set's pixels would handicap the model.
+    answer = answering(model, own, device)
+    batches = (to_unit_range(device.upload(own.images(batch))) for batch in chunks(rows, own.size))
+    return np.concatenate([answer(images).numpy() for images in batches])

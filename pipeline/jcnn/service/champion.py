@@ -99,12 +99,13 @@ class Service:
         from jcnn.models.classifier import load_model
         from jcnn.tracking.models import download_model
 
+        evidence = Evidence.load(self.home / layout.MASKS)
         comparison = compare(
             download_model(self.registry.uri(champion)),
             load_model(self.home / layout.GUIDED),
             self.settings,
-            Dataset(self.home / layout.DATASET, self.home / layout.CACHE),
-            Evidence.load(self.home / layout.MASKS),
+            Dataset(self.home / layout.DATASET, self.home / layout.CACHE, evidence.size),
+            evidence,
         )
         shortfall = json.loads(champion.run.data.tags.get(SHORTFALL, "{}"))
         metrics = champion.run.data.metrics.items()
