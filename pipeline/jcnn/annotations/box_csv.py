@@ -1,15 +1,18 @@
 """Tables with a box a row, in pixels or in fractions of the image."""
 
+import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
-from jcnn.annotations.shapes import Annotation, box, declared_size
+from jcnn.annotations.shapes import Annotation, box
 from jcnn.annotations.tables import IMAGE_COLUMNS, LABEL_COLUMNS, Table, find_column
 
 LEFT, TOP = ("xmin", "x1", "left", "x", "bboxx"), ("ymin", "y1", "top", "y", "bboxy")
 CORNERS = (LEFT, TOP, ("xmax", "x2", "right"), ("ymax", "y2", "bottom"))
 EXTENTS = (LEFT, TOP, ("w", "bboxwidth", "width"), ("h", "bboxheight", "height"))
 IMAGE_SIZE = (("imageheight", "height"), ("imagewidth", "width"))
+LARGEST_FRACTION = 1.5
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -22,31 +25,38 @@ def read(table: Table) -> Iterator[Annotation]:
     columns = corners or _find(table.header, EXTENTS)
     sizes = [column for column in _find(table.header, IMAGE_SIZE) if column not in columns]
     image, label = table.image_column(), table.column(LABEL_COLUMNS)
-    numbers = _numbers(table, columns + sizes)
-    coordinates = [value for row in numbers.values() for value in row[:4] if value is not None]
-    fractions = all(value < 1.5 for value in coordinates) and any(
-        value % 1 for value in coordinates
-    )
+    numbers, faults = _numbers(table, columns + sizes)
+    boxes = {line: [v for v in row[:4] if v is not None] for line, row in numbers.items()}
+    fractions = _are_fractions([given for given in boxes.values() if any(given)])
 
     annotations: dict[str, Annotation] = {}
     for line, cells in table.rows.items():
-        name = cells[image]
+        name = cells[image] or f"line {line}"  # Such as a row of totals; it will match no image.
         annotation = annotations.setdefault(name, Annotation(name, fractions=fractions))
+        if line in faults:
+            annotation.skipped.append(faults[line])
+            continue
         if len(sizes) == 2:
-            annotation.size = declared_size(*numbers[line][4:])
-        given = [value for value in numbers[line][:4] if value is not None]
-        if len(given) == 4 and any(given):
+            annotation.declare_size(*numbers[line][4:])
+        if not any(given := boxes[line]):
+            continue
+        if len(given) < 4:
+            annotation.skipped.append(f"line {line} lacks a coordinate")
+        elif fractions and max(given) >= LARGEST_FRACTION:
+            annotation.skipped.append(f"line {line} is in pixels, and the others are fractions")
+        else:
             left, top, right, bottom = given
             if not corners:
                 right, bottom = left + right, top + bottom
             kind = "" if label is None else cells[label]
             annotation.shapes.append(box(kind, left, top, right, bottom))
-        elif any(given):
-            annotation.skipped.append(f"line {line} lacks a coordinate")
-    for name, annotation in annotations.items():
-        if not name:
-            raise ValueError("a row names no image")
-        yield annotation
+    yield from annotations.values()
+
+
+def _are_fractions(boxes: list[list[float]]) -> bool:
+    """Go by most rows, so that a slip or a total does not turn the others into specks."""
+    small = [given for given in boxes if max(given) < LARGEST_FRACTION]
+    return 2 * len(small) >= len(boxes) and any(value % 1 for given in small for value in given)
 
 
 def _find(header: list[str], layout: tuple[tuple[str, ...], ...]) -> list[int]:
@@ -55,25 +65,41 @@ def _find(header: list[str], layout: tuple[tuple[str, ...], ...]) -> list[int]:
     return places if len(places) == len(layout) else []
 
 
-def _numbers(table: Table, columns: list[int]) -> dict[int, list[float | None]]:
-    """Read the columns with a decimal point or comma, unless it may be separating thousands."""
-    cells = [(line, row[column]) for line, row in table.rows.items() for column in columns[:4]]
-    marked = [(line, cell) for line, cell in cells if "." in cell or "," in cell]
-    mixed = 0 < len(marked) < sum(bool(cell) for _, cell in cells)
-    if mixed and all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
-        line, cell = marked[0]
-        raise ValueError(
+def _numbers(
+    table: Table, columns: list[int]
+) -> tuple[dict[int, list[float | None]], dict[int, str]]:
+    """Return the numbers of each line that can be read, and the fault of each other line."""
+    numbers, faults = {}, dict(table.faults)
+    for line, row in table.rows.items():
+        try:
+            numbers[line] = [_number(row[column], line) for column in columns]
+        except ValueError as error:
+            faults.setdefault(line, str(error))
+    cells = [(line, table.rows[line][column]) for line in numbers for column in columns[:4]]
+    for line, cell in _perhaps_thousands([(line, cell) for line, cell in cells if cell]):
+        faults[line] = (
             f"line {line} has {cell}, which may be a decimal or thousands. "
             "Save the numbers without a thousands separator"
         )
-    return {line: [_number(row[c], line) for c in columns] for line, row in table.rows.items()}
+    return {line: row for line, row in numbers.items() if line not in faults}, faults
+
+
+def _perhaps_thousands(cells: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """Yield the cells with a mark that only some have, and always before three digits."""
+    for mark in ".,":
+        marked = [(line, cell) for line, cell in cells if mark in cell]
+        alone = [(line, cell) for line, cell in marked if not {".", ","} <= set(cell)]
+        if len(marked) < len(cells) and all(_THOUSANDS.fullmatch(cell) for _, cell in alone):
+            yield from alone
 
 
 def _number(cell: str, line: int) -> float | None:
-    digits = "".join(cell.split())
+    """Read a number with a decimal point or comma."""
+    if not (digits := "".join(cell.split())):
+        return None
     if "," in digits and "." in digits:  # The first of the two separates thousands.
         digits = digits.replace(min(",.", key=digits.index), "")
-    try:
-        return float(digits.replace(",", ".")) if digits else None
-    except ValueError:
-        raise ValueError(f"line {line} has {cell!r} where a number belongs") from None
+    with suppress(ValueError):
+        if math.isfinite(number := float(digits.replace(",", "."))):
+            return number
+    raise ValueError(f"line {line} has {cell!r} where a number belongs")

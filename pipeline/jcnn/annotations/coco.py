@@ -13,13 +13,11 @@ def recognises(document: Any) -> bool:
 
 def read(document: dict[str, Any]) -> Iterator[Annotation]:
     names = {str(kind["id"]): str(kind["name"]) for kind in document.get("categories") or []}
-    annotations = {
-        str(image["id"]): Annotation(
-            str(image.get("file_name") or image["coco_url"]),
-            size=declared_size(image.get("height"), image.get("width")),
-        )
-        for image in document["images"]
-    }
+    annotations = {}
+    for image in document["images"]:
+        annotation = Annotation(str(image.get("file_name") or image["coco_url"]))
+        annotation.declare_size(image.get("height"), image.get("width"))
+        annotations[str(image["id"])] = annotation
     for item in document["annotations"]:
         image, kind = str(item["image_id"]), str(item.get("category_id", ""))
         annotation = annotations.setdefault(image, Annotation(f"image id {image}"))
@@ -41,6 +39,8 @@ def _add(annotation: Annotation, item: dict[str, Any], label: str) -> None:
             annotation.add_polygon(label, pairs(part), name)
     elif item.get("bbox"):
         x, y, width, height = map(float, item["bbox"])
-        annotation.shapes.append(box(label, x, y, x + width, y + height))
+        attributes = item.get("attributes")  # CVAT gives the box before its turn.
+        degrees = float(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
+        annotation.shapes.append(box(label, x, y, x + width, y + height, degrees))
     else:
         annotation.skipped.append(f"{name} has neither a segmentation nor a box")

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from jcnn.annotations import rle
-from jcnn.annotations.shapes import Annotation, Patch, box, declared_size, ellipse
+from jcnn.annotations.shapes import Annotation, Patch, box, ellipse
 
 
 def read(root: Element) -> Iterator[Annotation]:
     if root.find("track") is not None:
         raise ValueError("it is a video export. Export the task as CVAT for images")
     for image in root.findall("image"):
-        size = declared_size(image.get("height"), image.get("width"))
-        annotation = Annotation(image.attrib["name"], size=size)
+        annotation = Annotation(image.attrib["name"])
+        annotation.declare_size(image.get("height"), image.get("width"))
         for shape in image:
             _add(annotation, shape)
         yield annotation

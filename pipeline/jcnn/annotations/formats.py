@@ -65,7 +65,9 @@ def _from_xml(path: Path) -> Iterable[Annotation] | None:
 
 
 def _from_table(path: Path) -> Iterable[Annotation] | None:
-    table = read_table(path, lambda cells: via.is_header(cells) or box_csv.is_header(cells))
+    table = read_table(
+        path, lambda cells: via.is_header(cells) or box_csv.is_header(cells), allow_overlong=True
+    )
     if table is None:
         return None
     return via.read_table(table) if via.is_header(table.header) else box_csv.read(table)

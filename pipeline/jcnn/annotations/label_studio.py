@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jcnn.annotations import limits
+from jcnn.annotations import label_studio_min, limits
 from jcnn.annotations.reading import IMAGES
 from jcnn.annotations.shapes import Annotation, Patch, Size, box, declared_size, ellipse
 
@@ -22,7 +22,8 @@ def recognises(document: Any) -> bool:
 
 
 def read(document: Json | list[Json]) -> Iterator[Annotation]:
-    for task in document if isinstance(document, list) else [document]:
+    tasks = document if isinstance(document, list) else [document]
+    for task in label_studio_min.as_tasks(tasks) if "annotation_id" in tasks[0] else tasks:
         if (results := _results(task)) is None:
             continue
         annotation = Annotation(_image(task))
@@ -37,13 +38,19 @@ def read(document: Json | list[Json]) -> Iterator[Annotation]:
 
 def _results(task: Json) -> list[Json] | None:
     """Return what people drew, never a model's predictions; None if nobody has done the task."""
-    if "annotation_id" in task:
-        lists = (value for value in task.values() if isinstance(value, list))
-        return [region for value in lists for region in value if isinstance(region, dict)]
     given = task.get("annotations") or task.get("completions") or []
-    done = [one for one in given if not one.get("was_cancelled")]
-    done = [one for one in done if one.get("ground_truth")] or done
-    return list(done[-1]["result"]) if done else None
+    done = [one for one in given if not (one.get("was_cancelled") or one.get("skipped"))]
+    return list(max(reversed(done), key=_precedence)["result"]) if done else None
+
+
+def _precedence(annotation: Json) -> tuple[bool, str, int]:
+    """Rank the ground truth highest, and then the newest."""
+    time, number = (
+        annotation.get("updated_at") or annotation.get("created_at"),
+        annotation.get("id"),
+    )
+    is_truth = bool(annotation.get("ground_truth"))
+    return is_truth, str(time or ""), number if isinstance(number, int) else 0
 
 
 def _image(task: Json) -> str:
@@ -58,6 +65,11 @@ def _add(annotation: Annotation, region: Json) -> None:
     if size is None:
         if "choices" in region:
             annotation.tags += map(str, region["choices"])
+        elif "taxonomy" in region:
+            annotation.tags += (str(path[-1]) for path in region["taxonomy"])
+        elif "text" in region:
+            name = region.get("from_name") or region.get("type")
+            annotation.skipped.append(f"the field {name} is taken for typed text, not a label")
         elif "value" in region:
             annotation.skip_without_area(region.get("type"))
         return

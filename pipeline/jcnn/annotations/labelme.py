@@ -17,7 +17,6 @@ from jcnn.annotations.shapes import (
     Tracing,
     as_points,
     box,
-    declared_size,
     ellipse,
 )
 
@@ -29,11 +28,11 @@ def recognises(document: Any) -> bool:
 def read(document: dict[str, Any]) -> Iterator[Annotation]:
     annotation = Annotation(
         str(document.get("imagePath") or ""),
-        size=declared_size(document.get("imageHeight"), document.get("imageWidth")),
         layered=True,
         sidecar=True,
         tags=[name for name, is_set in (document.get("flags") or {}).items() if is_set],
     )
+    annotation.declare_size(document.get("imageHeight"), document.get("imageWidth"))
     for number, shape in enumerate(document["shapes"], start=1):
         label, points = str(shape.get("label") or ""), as_points(shape["points"])
         match shape.get("shape_type") or "polygon", points:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Point = tuple[float, float]  # x, y
 Size = tuple[int, int]  # height, width
+Affine = list[list[float]]  # From slice, row and column to the place in the patient.
 
 UNNAMED = ""
 ELLIPSE_CORNERS = 180
@@ -69,7 +70,7 @@ class Slice:
     instance: str | None
     index: int
     space: str | None
-    affine: list[list[float]] | None
+    affine: Affine | None
 
 
 @dataclass(slots=True)
@@ -79,6 +80,7 @@ class Annotation:
     Attributes:
         image: The image's name or path as the tool wrote it; empty if the file's name tells.
         size: The size that the shapes were drawn on, where the format records it.
+        zero_size: Whether the file records a size of 0, as tools do that misread the image.
         fractions: Whether coordinates are fractions of the image's width and height.
         layered: Whether an outline hides those drawn before it.
         sidecar: Whether the format has one file for each image, named after it.
@@ -91,6 +93,7 @@ class Annotation:
     image: str
     shapes: list[Shape] = field(default_factory=list)
     size: Size | None = None
+    zero_size: bool = False
     fractions: bool = False
     layered: bool = False
     sidecar: bool = False
@@ -99,6 +102,11 @@ class Annotation:
     image_bytes: int | None = None
     slice: Slice | None = None
     skipped: list[str] = field(default_factory=list)
+
+    def declare_size(self, height: Any, width: Any) -> None:
+        if height not in (None, "") and width not in (None, ""):
+            self.size = declared_size(height, width)
+            self.zero_size = self.size is None
 
     def add_polygon(
         self, label: str, points: Iterable[Iterable[Any]], name: str, kind: type[Polygon] = Polygon

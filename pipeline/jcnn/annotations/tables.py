@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -30,6 +30,7 @@ class Table:
 
     header: list[str]
     rows: dict[int, list[str]]
+    faults: dict[int, str] = field(default_factory=dict)  # Why a line's cells cannot be trusted.
 
     def column(self, names: Iterable[str]) -> int | None:
         place = find_column(self.header, names)
@@ -53,8 +54,14 @@ def find_column(header: list[str], names: Iterable[str]) -> int | None:
     return next((keys.index(name) for name in names if name in keys), None)
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
-    """Read the table under the first row that `is_header`, or return None if no row is."""
+def read_table(
+    path: Path, is_header: Callable[[list[str]], bool], *, allow_overlong: bool = False
+) -> Table | None:
+    """Read the table under the first row that `is_header`, or return None if no row is.
+
+    Args:
+        allow_overlong: Whether a row with too many cells is noted in the table, or raises.
+    """
     text_lines = io.StringIO(read_text(path)).readlines()
     for separator in SEPARATORS:
         reader = csv.reader(text_lines, delimiter=separator, skipinitialspace=True)
@@ -62,14 +69,16 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | No
         header = next(filter(is_header, islice(lines, HEADER_WITHIN)), None)
         if header is None:
             continue
-        rows = {}
+        rows, faults = {}, {}
         line = reader.line_num + 1
         for cells in lines:
             if any(cells[len(header) :]):
-                raise DataError(
+                faults[line] = (
                     f"line {line} has more cells than the header. "
                     f"Put quotes round a cell that holds {separator!r}"
                 )
+                if not allow_overlong:
+                    raise DataError(faults[line])
             if (
                 reader.line_num > line
                 and "".join(text_lines[line - 1 : reader.line_num]).count('"') % 2
@@ -78,7 +87,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table | No
             if any(cells) and cells != header:
                 rows[line] = (cells + [""] * len(header))[: len(header)]
             line = reader.line_num + 1
-        return Table(header, rows)
+        return Table(header, rows, faults)
     return None
 
 

@@ -22,10 +22,7 @@ def is_header(cells: list[str]) -> bool:
 
 def read(document: Json | list[Json]) -> Iterator[Annotation]:
     for entry in _entries(document):
-        size = str(entry.get("size"))
-        annotation = Annotation(
-            entry["filename"], image_bytes=int(size) if size.isdigit() else None
-        )
+        annotation = _annotation(entry["filename"], entry.get("size"))
         regions = entry["regions"]
         for region in regions.values() if isinstance(regions, dict) else regions:
             if region and (shape := region["shape_attributes"]):
@@ -34,19 +31,21 @@ def read(document: Json | list[Json]) -> Iterator[Annotation]:
 
 
 def read_table(table: Table) -> Iterator[Annotation]:
-    entries: dict[str, Json] = {}
-    for cells in table.rows.values():
+    annotations: dict[str, Annotation] = {}
+    for line, cells in table.rows.items():
         row = dict(zip((name.lstrip("#") for name in table.header), cells, strict=True))
-        entry = entries.setdefault(
-            row["filename"], {**row, "size": row["file_size"], "regions": []}
-        )
-        entry["regions"].append(
-            {
-                "shape_attributes": json.loads(row["region_shape_attributes"]),
-                "region_attributes": json.loads(row["region_attributes"]),
-            }
-        )
-    return read(entries)
+        name = row["filename"] or f"line {line}"
+        annotation = annotations.setdefault(name, _annotation(name, row["file_size"]))
+        try:
+            if shape := json.loads(row["region_shape_attributes"]):
+                _add(annotation, shape, _label(json.loads(row["region_attributes"])))
+        except json.JSONDecodeError:
+            annotation.skipped.append(table.faults.get(line, f"line {line} has a damaged region"))
+    yield from annotations.values()
+
+
+def _annotation(name: str, size: object) -> Annotation:
+    return Annotation(name, image_bytes=int(str(size)) if str(size).isdigit() else None)
 
 
 def _entries(document: Any) -> list[Any]:

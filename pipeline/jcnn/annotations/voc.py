@@ -1,25 +1,39 @@
-"""Pascal VOC XML."""
+"""Pascal VOC XML, with the turned boxes that CVAT and roLabelImg add to it."""
 
+import math
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from jcnn.annotations.shapes import Annotation, box, declared_size
+from jcnn.annotations.shapes import Annotation, Box, box
 
 
 def read(root: Element) -> Iterator[Annotation]:
-    size = declared_size(root.findtext("size/height"), root.findtext("size/width"))
     folder, name = (root.findtext(field, "").strip() for field in ("folder", "filename"))
-    annotation = Annotation(
-        f"{folder}/{name}" if folder and name else name, size=size, sidecar=True
-    )
+    annotation = Annotation(f"{folder}/{name}" if folder and name else name, sidecar=True)
+    annotation.declare_size(root.findtext("size/height"), root.findtext("size/width"))
     for number, item in enumerate(root.findall("object"), start=1):
-        label = (item.findtext("name") or "").strip()
-        edges = [item.findtext(f"bndbox/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax")]
-        if not all(edges):
+        if shape := _box(item):
+            annotation.shapes.append(shape)
+        else:
             annotation.skipped.append(f"object {number} has no box")
-            continue
-        x1, y1, x2, y2 = (float(str(edge).replace(",", ".")) for edge in edges)
-        # VOC counts from 1 and includes both ends.
-        left, top = min(x1, x2) - 1, min(y1, y2) - 1
-        annotation.shapes.append(box(label, left, top, max(x1, x2), max(y1, y2)))
     yield annotation
+
+
+def _box(item: Element) -> Box | None:
+    label = item.findtext("name", "").strip()
+    if turned := _numbers(item, "robndbox", "cx", "cy", "w", "h", "angle"):
+        x, y, width, height, radians = turned
+        left, top = x - width / 2, y - height / 2
+        return box(label, left, top, left + width, top + height, math.degrees(radians))
+    if not (edges := _numbers(item, "bndbox", "xmin", "ymin", "xmax", "ymax")):
+        return None
+    (left, right), (top, bottom) = sorted(edges[::2]), sorted(edges[1::2])
+    if degrees := _numbers(item, "attributes/attribute[name='rotation']", "value"):
+        return box(label, left, top, right, bottom, degrees[0])  # CVAT counts from 0 here too.
+    return box(label, left - 1, top - 1, right, bottom)  # VOC counts from 1, with both ends.
+
+
+def _numbers(item: Element, parent: str, *names: str) -> list[float]:
+    """Return the numbers below `parent`, or nothing if one is missing."""
+    texts = [item.findtext(f"{parent}/{name}", "") for name in names]
+    return [float(text.replace(",", ".")) for text in texts] if all(texts) else []

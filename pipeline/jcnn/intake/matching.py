@@ -11,7 +11,8 @@ from urllib.parse import unquote
 from jcnn.annotations.names import folded, split_named
 from jcnn.annotations.reading import stem
 
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio's.
+# Label Studio's hashes for an upload and for a file from storage. A date is part of the name.
+_UPLOAD_PREFIX = re.compile(r"(?!(19|20)\d\d[01]\d[0-3]\d)[0-9a-f]{8}(-|__)")
 _EXPORT_SUFFIX = re.compile(r"_[a-z]{3,4}\.rf\.[0-9a-z]+$")  # Roboflow's.
 _ROLE = re.compile(
     r"(?<![a-z])(masks?|seg(mentation)?|labels?|gt|ann(otation)?|img|image|volume|leftimg8bit)"
@@ -50,7 +51,7 @@ class ImageIndex:
             return [reference]
         decoded = re.sub(r"\?.*", "", unquote(reference).replace("?d=", ""))
         own, loose = folded(stem(reference)), folded(stem(decoded))
-        for key in (own, loose, _UPLOAD_PREFIX.sub("", loose), self._padded.get(reference, own)):
+        for key in (own, *_unprefixed(loose), self._padded.get(reference, own)):
             if key in self._by_stem:
                 return self._best(key, reference if key == own else decoded, near)
         bare = _EXPORT_SUFFIX.sub("", loose)
@@ -64,6 +65,8 @@ class ImageIndex:
         for key in _shortened(own) if loosely else [own]:
             if key in self._by_stem:
                 return self._best(key, reference, "")
+        if loosely and _UPLOAD_PREFIX.match(own) and (found := self.named(reference)):
+            return found
         for key in _shortened(own) if loosely else []:
             if _core(key) in self._by_core and (_core(key) or key == own):
                 return self._rank(self._by_core[_core(key)], reference, "")
@@ -107,8 +110,16 @@ def _shared_ending(first: list[str], second: list[str]) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
+def _unprefixed(name: str) -> Iterator[str]:
+    """Yield a name, then the name without more and more of Label Studio's prefixes."""
+    yield name
+    while prefix := _UPLOAD_PREFIX.match(name):
+        yield (name := name[prefix.end() :])
+
+
 def _bare(name: str) -> str:
-    return _UPLOAD_PREFIX.sub("", _EXPORT_SUFFIX.sub("", name))
+    *_, bare = _unprefixed(_EXPORT_SUFFIX.sub("", name))
+    return bare
 
 
 def _core(name: str) -> str:
