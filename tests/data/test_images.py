@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -5,6 +8,7 @@ from PIL import Image, ImageOps
 
 from jcnn.data.images import fit, fit_mask
 from jcnn.errors import DataError
+from jcnn.intake.frames import read_header
 from jcnn.intake.photos import read_fitted
 from tests.folders import block, photo, save, turned_exif
 
@@ -48,12 +52,73 @@ def test_every_exif_turn_is_undone(tmp_path, suffix, orientation):
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 def test_16_bit_grey_keeps_its_order(tmp_path, suffix):
     path = save(tmp_path / f"a.{suffix}", np.uint16([[0, 1000, 40000]]))
-    assert read(path, (1, 3))[0, :, 0].tolist() == [0, 6, 255]
+    assert read(path, (1, 3))[0, :, 0].tolist() == [0, 5, 204]
 
 
 def test_16_bit_colour_that_uses_little_of_its_range_is_not_black(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.uint16([[[0, 100, 200]]]), photometric="rgb")
-    assert read(tmp_path / "a.tif", (1, 1)).tolist() == [[[0, 128, 255]]]
+    assert read(tmp_path / "a.tif", (1, 1)).tolist() == [[[0, 102, 204]]]
+
+
+def full_range_photo(channels):
+    """Return 8-bit pixels whose bulk reaches both black and white."""
+    return (photo("a", (24, 40))[..., channels] * 2.0 - 128).clip(0, 255).astype(np.uint8)
+
+
+def write_tiff(path, values, orientation=1, **options):
+    tifffile.imwrite(path, values, extratags=[(274, "H", 1, orientation, False)], **options)
+    return path
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("compression", [None, "lzw"])
+@pytest.mark.parametrize("channels", [0, slice(3)], ids=["grey", "colour"])
+@pytest.mark.parametrize("unit", [np.uint8(1), np.uint16(257)], ids=["8", "16"])
+def test_a_tiff_is_upright_at_any_depth(tmp_path, unit, channels, compression, orientation):
+    stored = full_range_photo(channels)
+    twin = save(tmp_path / "a.png", stored, exif=turned_exif(orientation))
+    path = write_tiff(tmp_path / "a.tif", stored * unit, orientation, compression=compression)
+    assert np.array_equal(read(path, (40, 40)), read(twin, (40, 40)))
+    assert read_header(path).size == read_header(twin).size
+
+
+@pytest.mark.parametrize("unit", [np.uint8(1), np.uint16(257)], ids=["8", "16"])
+def test_every_page_of_a_turned_stack_is_upright(tmp_path, unit):
+    pages = np.array([full_range_photo(channel) for channel in range(2)])
+    path = write_tiff(tmp_path / "a.tif", pages * unit, 6)
+    found = [pixels[..., 0] for _, pixels in read_fitted([path], (40, 24))]
+    assert np.array_equal(found, np.rot90(pages, -1, axes=(1, 2)))
+
+
+@pytest.mark.parametrize("byteorder", "<>")
+def test_white_is_zero_is_not_a_negative(tmp_path, byteorder):
+    grey = full_range_photo(0)
+    stored = (255 - grey) * np.uint16(257)
+    path = write_tiff(tmp_path / "a.tif", stored, photometric="miniswhite", byteorder=byteorder)
+    assert np.array_equal(read(path, grey.shape)[..., 0], grey)
+
+
+def test_planes_and_transparency_read_as_in_8_bits(tmp_path):
+    rgba = np.dstack([full_range_photo(slice(3)), 255 * block((24, 40), 0, 0, 20, 24)])
+    expected = read(save(tmp_path / "twin.png", rgba.astype(np.uint8)), (24, 40))
+    deep = rgba.astype(np.uint16) * 257
+    options = {"photometric": "rgb", "planarconfig": "separate", "extrasamples": ["unassalpha"]}
+    tiff = write_tiff(tmp_path / "a.tif", np.moveaxis(deep, -1, 0), **options)
+    assert np.array_equal(read(tiff, (24, 40)), expected)
+    png = save(tmp_path / "a.png", bytes(imagecodecs.png_encode(deep)))
+    assert np.array_equal(read(png, (24, 40)), expected)
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u4", "f2", "f4", "f8"])
+def test_colour_of_any_number_type_is_read(tmp_path, dtype):
+    path = write_tiff(tmp_path / "a.tif", photo("a").astype(dtype), photometric="rgb")
+    assert np.corrcoef(read(path, (32, 32)).ravel(), photo("a").ravel())[0, 1] > 0.99
+
+
+def test_a_tiff_of_other_channels_is_refused(tmp_path):
+    options = {"photometric": "minisblack", "planarconfig": "contig"}
+    path = write_tiff(tmp_path / "a.tif", np.ones((8, 8, 5), np.uint16), **options)
+    assert "5 channels" in str(read(path, (8, 8)))
 
 
 def test_black_ink_on_a_transparent_ground_stays_visible(tmp_path):
@@ -73,3 +138,22 @@ def test_a_folder_gives_its_images_slices_and_errors_but_no_masks(tmp_path):
     failed = [isinstance(result, DataError) for result in found.values()]
     assert failed == [False, True, False, False, True]
     assert "truncated" in str(found[str(tmp_path / "cut.jpg")])
+
+
+def test_every_file_that_could_be_a_photo_is_answered_or_named(tmp_path):
+    jpeg = save(tmp_path / "bottle.jpg", photo("a")).read_bytes()
+    save(tmp_path / "bottle_label.png", photo("b")[..., 0])
+    for name in ("download", "a.jpg_large", "really_jpeg.heic"):
+        save(tmp_path / name, jpeg)
+    for name in ("b.HEIC", "c.jxl", "d.unheard"):
+        save(tmp_path / name, b"\0\0\0\x18ftypheic")
+    save(tmp_path / "raw.dng", photo("thumbnail"), format="TIFF")
+    save(tmp_path / "b.MOV", b"\0\0\0\x14ftypqt  ")
+    for name in ("b.AAE", "README", "labels.csv", "data.yaml"):
+        save(tmp_path / name, "text")
+    found = {Path(name).name: result for name, result in read_fitted([tmp_path], (8, 8))}
+    named = {name: str(result) for name, result in found.items() if isinstance(result, DataError)}
+    assert list(named) == ["b.HEIC", "c.jxl", "d.unheard", "raw.dng"]
+    assert all(name in message and "Convert" in message for name, message in named.items())
+    answered = ["a.jpg_large", "bottle.jpg", "bottle_label.png", "download", "really_jpeg.heic"]
+    assert sorted(found.keys() - named.keys()) == answered

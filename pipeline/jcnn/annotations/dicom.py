@@ -9,8 +9,10 @@ import numpy as np
 
 from jcnn import files
 from jcnn.annotations import limits
-from jcnn.annotations.shapes import Annotation, Patch, Size, Slice
+from jcnn.annotations.shapes import Affine, Annotation, Patch, Size, Slice
 from jcnn.errors import DataError
+
+_GEOMETRY = ("PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence")
 
 # pydicom's warnings quote header values, which may name a patient.
 warnings.filterwarnings("ignore", module="pydicom")
@@ -49,7 +51,7 @@ def hashed(*ids: object) -> str | None:
     return next((files.hash_value(str(one).strip()) for one in ids if one), None)
 
 
-def plane(position: Any, orientation: Any, measures: Any) -> list[list[float]] | None:
+def plane(position: Any, orientation: Any, measures: Any) -> Affine | None:
     """Return the affine of one slice, from the data sets that hold each of its parts."""
     origin = position.get("ImagePositionPatient")
     directions, spacing = orientation.get("ImageOrientationPatient"), measures.get("PixelSpacing")
@@ -62,6 +64,18 @@ def plane(position: Any, orientation: Any, measures: Any) -> list[list[float]] |
     return affine.tolist() if np.linalg.det(affine) else None
 
 
+def planes(dataset: Any) -> list[Affine] | None:
+    """Return the affine of each frame, unless the file does not place them in the patient."""
+    found = []
+    for index in range(frame_count(dataset)):
+        parts = (functional_group(dataset, index, name) or dataset for name in _GEOMETRY)
+        if (affine := plane(*parts)) is None:
+            return None
+        found.append(affine)
+    is_film = len(found) > 1 and all(affine == found[0] for affine in found)
+    return None if is_film else found
+
+
 def functional_group(dataset: Any, index: int, name: str) -> Any:
     """Return what a multi-frame file records under `name` for one frame, or for all."""
     own = dataset.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1]
@@ -71,7 +85,7 @@ def functional_group(dataset: Any, index: int, name: str) -> Any:
 
 def read_segmentation(path: Path) -> Iterator[Annotation]:
     """Yield an annotation for each frame, which names its source slice and has its own plane."""
-    from pydicom.pixels import iter_pixels
+    from jcnn.annotations.dicom_codecs import iter_pixels
 
     dataset = open_file(path, pixels=True)
     labels = {s.SegmentNumber: str(s.get("SegmentLabel", "")) for s in dataset.SegmentSequence}
@@ -79,11 +93,8 @@ def read_segmentation(path: Path) -> Iterator[Annotation]:
     half = int(dataset.get("MaximumFractionalValue") or 1) // 2
     for index, frame in enumerate(iter_pixels(dataset)):
         segment, derivation, *geometry = (
-            functional_group(dataset, index, f"{name}Sequence")
-            for name in (
-                *("SegmentIdentification", "DerivationImage"),
-                *("PlanePosition", "PlaneOrientation", "PixelMeasures"),
-            )
+            functional_group(dataset, index, name)
+            for name in ("SegmentIdentificationSequence", "DerivationImageSequence", *_GEOMETRY)
         )
         source: Any = next(iter(derivation.get("SourceImageSequence") or []), {})
         if segment:

@@ -19,8 +19,9 @@ VALUES_SHOWN = 20
 class Foreground:
     """The user's choice, applied to the labels and values that were found.
 
-    Names choose among shape labels and mask folders, and numbers or colours among label-map
-    values. Where the choice says nothing about one of the two, the automatic rule applies to it.
+    Names choose among shape labels, segments and mask folders, and numbers or colours among
+    label-map values. Where the choice says nothing about one of the two, the automatic rule
+    applies to it.
     """
 
     def __init__(
@@ -48,6 +49,16 @@ class Foreground:
 
     def values(self, maps: Sequence[Summary], source: str) -> list[list[int]]:
         """Return the values that count in each label map of one source."""
+        unnamed = iter(self._unnamed_values([m for m in maps if not m.names], source))
+        return [self._segments(m) if m.names else next(unnamed) for m in maps]
+
+    def _segments(self, summary: Summary) -> list[int]:
+        named = zip(summary.values, summary.names, strict=True)
+        if self._values and not self._labels:
+            return [value for value, _ in named if value in self._values]
+        return [value for value, name in named if self.counts(name) or value in self._values]
+
+    def _unnamed_values(self, maps: Sequence[Summary], source: str) -> list[list[int]]:
         found = {value for summary in maps for value in summary.values}
         has_void = any(_void(summary) for summary in maps)
         says_nothing = found <= {0, 1} and found.isdisjoint(self._values)

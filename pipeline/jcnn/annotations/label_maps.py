@@ -1,13 +1,14 @@
 """Pictures whose pixel values mark the evidence: grey, palette, colour or transparent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from jcnn.annotations import matlab, pictures, volumes
+from jcnn.annotations import matlab, pictures, slicer, volumes
 from jcnn.annotations.reading import MATLAB, VOLUMES
+from jcnn.annotations.shapes import Affine
 from jcnn.errors import DataError
 
 COLOUR = 1 << 40  # Added to 0xRRGGBB, so that no colour is mistaken for a grey value.
@@ -15,6 +16,7 @@ MOST_VALUES = 65_536
 MOST_COLOURS = 256
 LEAST_SHADES = 3
 LEAST_CRISP_SHARE = 0.7
+LEAST_FLAT_SHARE = 0.8
 
 
 class Photograph(DataError):
@@ -29,6 +31,7 @@ class Summary:
         shape: Slices, rows and columns.
         zero_share, zero_edge: The share that is 0, of all pixels and of the outermost ones.
         affine: Where a medical volume lies in the patient.
+        names: The segment that each of `values` stands for, where the file names them.
     """
 
     shape: list[int]
@@ -36,7 +39,8 @@ class Summary:
     zero_share: float
     zero_edge: float
     palette: bool
-    affine: list[list[float]] | None
+    affine: Affine | None
+    names: list[str] = field(default_factory=list)
 
 
 def read(path: Path) -> np.ndarray:
@@ -45,6 +49,10 @@ def read(path: Path) -> np.ndarray:
 
 
 def summarise(path: Path) -> Summary:
+    if segments := slicer.read_segments(path):
+        [first, *_], placement = volumes.read_layers(path)
+        names = [segment.name for segment in segments.values()]
+        return Summary(list(first.shape), list(segments), 1, 1, False, placement.tolist(), names)
     values, palette, affine = _read(path)
     found = _distinct(values)
     if len(found) > MOST_VALUES:
@@ -54,11 +62,19 @@ def summarise(path: Path) -> Summary:
     return Summary(list(values.shape), found.tolist(), share, edge, palette, affine)
 
 
+def is_mask(path: Path) -> bool:
+    """Tell a label map from a photograph or a scan by its areas of one value."""
+    if slicer.read_segments(path):
+        return True
+    values = read(path)
+    return bool((values[..., 1:] == values[..., :-1]).mean() >= LEAST_FLAT_SHARE)
+
+
 def spell(value: int) -> str:
     return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
 
 
-def _read(path: Path) -> tuple[np.ndarray, bool, list[list[float]] | None]:
+def _read(path: Path) -> tuple[np.ndarray, bool, Affine | None]:
     if path.name.lower().endswith(VOLUMES):
         voxels, affine = volumes.read(path)
         return _whole(voxels), False, affine.tolist()

@@ -5,15 +5,17 @@ import io
 import json
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 from PIL.TiffImagePlugin import TiffImageFile
 
 from jcnn.annotations import limits
-from jcnn.annotations.reading import read_text
+from jcnn.annotations.reading import CAMERA_RAW, read_text
 from jcnn.annotations.shapes import Size
 from jcnn.errors import DataError
 
@@ -32,20 +34,24 @@ _UPRIGHT = {
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `limits` rules.
 
 
-def open_picture(path: Path) -> Image.Image:
+@contextmanager
+def open_picture(path: Path) -> Iterator[Image.Image]:
     """Read the header of a picture, or of the one that a LabelMe file holds."""
-    if path.suffix.lower() == ".json":
-        return open_bytes(io.BytesIO(base64.b64decode(json.loads(read_text(path))["imageData"])))
-    limits.check_bytes(path, limits.FILE_BYTES)
-    return open_bytes(path)
+    if path.name.lower().endswith(CAMERA_RAW):  # Many are TIFFs, whose thumbnail Pillow would read.
+        raise DataError("it is a camera's raw file. Convert it to JPEG, PNG or TIFF")
+    # Given a path, Pillow maps a plain TIFF into memory with its turned size, which scrambles it.
+    with _content(path) as file, open_bytes(file) as picture:
+        yield picture
 
 
-def open_bytes(source: Path | io.BytesIO) -> Image.Image:
+def open_bytes(source: BinaryIO) -> Image.Image:
     """Read a picture's header, and refuse it if it is past a limit."""
     try:
         picture = Image.open(source, formats=FORMATS)
     except UnidentifiedImageError:
-        raise DataError("it is not a picture in a known format") from None
+        raise DataError(
+            "it is not a picture in a known format. Convert HEIC and the like to JPEG or PNG"
+        ) from None
     except Image.DecompressionBombError:
         raise DataError(f"it is over the limit of {limits.PIXELS // 10**6} megapixels") from None
     try:
@@ -89,3 +95,10 @@ def upright(picture: Image.Image, orientation: int) -> Image.Image:
 
 def upright_mask(mask: np.ndarray, orientation: int) -> np.ndarray:
     return np.asarray(upright(Image.fromarray(mask), orientation))
+
+
+def _content(path: Path) -> BinaryIO:
+    if path.suffix.lower() == ".json":
+        return io.BytesIO(base64.b64decode(json.loads(read_text(path))["imageData"]))
+    limits.check_bytes(path, limits.FILE_BYTES)
+    return path.open("rb")

@@ -11,11 +11,16 @@ PICTURES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
     *(".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
 )
+CAMERA_RAW = (
+    *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".orf", ".rw2", ".raf"),
+    *(".pef", ".srw", ".3fr", ".iiq", ".erf", ".raw"),
+)
 VOLUMES = (".nii", ".nii.gz", ".nrrd")
 DICOM = (".dcm", ".dicom", ".ima")
 MATLAB = (".mat",)
 DOCUMENTS = (".json", ".xml", ".txt", ".csv", ".tsv")
 IMAGES = PICTURES + VOLUMES + DICOM + MATLAB
+HEAD_BYTES = 1024
 
 
 def is_dicom(path: str) -> bool:
@@ -25,9 +30,9 @@ def is_dicom(path: str) -> bool:
     return has_signature(path, 128, b"DICM") and not path.endswith("DICOMDIR")
 
 
-def has_signature(path: str, offset: int, signature: bytes) -> bool:
+def has_signature(path: str, offset: int, signature: bytes | tuple[bytes, ...]) -> bool:
     with suppress(OSError), Path(path).open("rb") as file:
-        return file.read(offset + len(signature))[offset:] == signature
+        return file.read(HEAD_BYTES).startswith(signature, offset)
     return False
 
 

@@ -29,21 +29,50 @@ class Misfit(DataError):
 
 def read_geometry(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
     """Return the shape and affine that `read` would, without reading the voxels."""
-    shape, affine = _header(path)
+    shape, affine, count = _header(path)
+    _require_one(count)
     voxels, affine = _as_viewed(np.broadcast_to(0, shape), affine)
     return voxels.shape, affine
 
 
 def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return the voxels and affine, turned the same way whatever order the file stores."""
-    shape, affine = _header(path)
+    _require_one(_header(path)[2])
+    [voxels], affine = read_layers(path)
+    return voxels, affine
+
+
+def read_layers(path: Path) -> tuple[list[np.ndarray], np.ndarray]:
+    """As `read`, for a file that may hold several volumes on one grid."""
+    shape, affine, count = _header(path)
     if path.suffix.lower() == ".nrrd":
         import nrrd
 
-        voxels = nrrd.read(str(path))[0]
+        voxels, header = nrrd.read(str(path))
+        voxels = np.moveaxis(voxels, _list_axis(header), -1) if voxels.ndim == 4 else voxels
     else:
         voxels = np.asanyarray(_open_nifti(path).dataobj)
-    return _as_viewed(voxels.reshape(shape), affine)
+    layers = np.moveaxis(voxels.reshape(*shape, count), -1, 0)
+    viewed = [_as_viewed(layer, affine) for layer in layers]
+    return [layer for layer, _ in viewed], viewed[0][1]
+
+
+def check_fits_a_picture(path: Path) -> None:
+    """Refuse a mask for an image without geometry, unless it lies as ITK would have put it.
+
+    ITK runs a picture's x, y and pages along the patient's axes, from the origin. Under another
+    affine, such as nibabel's identity, the voxels could be meant in any order.
+    """
+    shape, stored, _ = _header(path)
+    _, viewed = _as_viewed(np.broadcast_to(0, shape), stored)
+    directions = np.sign(viewed[:3, :3].round(6))
+    is_axial = np.array_equal(directions, np.eye(3)[::-1])
+    is_unturned = (np.diag(stored)[:3] > 0)[np.array(shape) > 1].all()
+    if not (is_axial and (is_unturned or np.allclose(viewed[:3, 3], 0, atol=1e-3))):
+        raise Misfit(
+            "its image has no place in a patient, so which way up the mask lies is not clear. "
+            "Save it as a PNG or TIFF, or from ITK-SNAP or 3D Slicer with the image open"
+        )
 
 
 def place(
@@ -83,16 +112,20 @@ def locate(
     return turn, start
 
 
-def _header(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
+def _require_one(count: int) -> None:
+    if count > 1:
+        raise DataError(f"it holds {count} volumes. Save each in a file of its own")
+
+
+def _header(path: Path) -> tuple[tuple[int, ...], np.ndarray, int]:
+    """Return the stored shape and affine of a volume, and how many the file holds."""
     limits.check_bytes(path, limits.FILE_BYTES)
     shape, affine = _nrrd_header(path) if path.suffix.lower() == ".nrrd" else _nifti_header(path)
-    if prod(shape[3:]) > 1:
-        raise DataError(f"it holds {prod(shape[3:])} volumes. Save each in a file of its own")
-    shape = (*shape, 1, 1)[:3]
-    limits.check_pixels(*shape)
+    shape, count = (*shape, 1, 1)[:3], prod(shape[3:])
+    limits.check_pixels(shape[0], shape[1], shape[2] * count)
     if not np.isfinite(affine).all() or not np.linalg.det(affine):
         raise DataError("its header gives no usable geometry")
-    return shape, affine
+    return shape, affine, count
 
 
 def _open_nifti(path: Path) -> Any:
@@ -112,11 +145,14 @@ def _nrrd_header(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
     header = nrrd.read_header(str(path))
     if "data file" in header or "datafile" in header:
         raise DataError("its voxels are in another file. Save it as one .nrrd file")
-    shape = tuple(map(int, header["sizes"]))
-    affine = np.eye(4)
-    if len(shape) <= 3:
-        spacings = np.diag(header.get("spacings", np.ones(len(shape))))
-        directions = np.asarray(header.get("space directions", spacings), float).T
+    sizes = list(map(int, header["sizes"]))
+    axes = list(range(len(sizes)))
+    if len(sizes) == 4:
+        axes.append(axes.pop(_list_axis(header)))
+    shape, affine = tuple(sizes[axis] for axis in axes), np.eye(4)
+    if len(sizes) <= 4:
+        spacings = np.diag(header.get("spacings", np.ones(len(sizes))))[:, axes[:3]]
+        directions = np.asarray(header.get("space directions", spacings), float)[axes[:3]].T
         affine[: directions.shape[0], : directions.shape[1]] = directions
         origin = header.get("space origin", [0])
         affine[: len(origin), 3] = origin
@@ -124,6 +160,12 @@ def _nrrd_header(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
     right = space.startswith(("right", "ras"))
     anterior = "anterior" in space or space in ("ras", "las")
     return shape, np.diag([-1 if right else 1, -1 if anterior else 1, 1, 1]) @ affine
+
+
+def _list_axis(header: dict[str, Any]) -> int:
+    """Return the one of four axes that has no direction in space."""
+    directions = np.asarray(header.get("space directions", [[np.nan]]), float)
+    return int(np.isnan(directions).any(axis=1).argmax())
 
 
 def _as_viewed(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

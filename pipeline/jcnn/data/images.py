@@ -1,16 +1,16 @@
 """The one way from a file to the network's input, for training and prediction alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
-from jcnn.annotations import matlab, pictures
+from jcnn.annotations import deep_tiff, matlab, pictures
 from jcnn.annotations.reading import MATLAB, VOLUMES, is_dicom, parsing
 from jcnn.annotations.shapes import Size
-from jcnn.data import scans
+from jcnn.data import full_range, scans
+from jcnn.data.scans import GreyScale
 
 
 def fit(pixels: np.ndarray, size: Size) -> np.ndarray:
@@ -49,45 +49,48 @@ def window(own: Sequence[int], size: Size) -> tuple[slice, slice]:
     return _centre(inner_size(own, size), size)
 
 
-def decode(path: Path, size: Size) -> dict[int | None, np.ndarray]:
-    """Return a file's fitted images by slice; a single image is under None."""
+def decode(
+    path: Path, size: Size, grey_scale: GreyScale = "robust"
+) -> dict[int | None, np.ndarray]:
+    """Return a file's fitted images by slice; a single image is under None.
+
+    Args:
+        grey_scale: The rule for scans and for pictures of more than 8 bits.
+    """
     with parsing():
-        fitted = list(_decode(path, size))
+        fitted = list(_decode(path, size, grey_scale))
     return {None: fitted[0]} if len(fitted) == 1 else dict(enumerate(fitted))
 
 
-def _decode(path: Path, size: Size) -> Iterator[np.ndarray]:
+def _decode(path: Path, size: Size, grey_scale: GreyScale) -> Iterator[np.ndarray]:
+    rule = scans if grey_scale == "robust" else full_range
     if path.name.lower().endswith(VOLUMES):
-        yield from (fit(grey, size) for grey in scans.volume_slices(path))
+        yield from (fit(grey, size) for grey in rule.volume_slices(path))
     elif path.name.lower().endswith(MATLAB):
-        yield fit(scans.to_bytes(matlab.read_image(path)), size)
+        yield fit(rule.to_bytes(matlab.read_image(path)), size)
     elif is_dicom(str(path)):
-        yield from (fit(frame, size) for frame in scans.dicom_frames(path))
+        yield from (fit(frame, size) for frame in rule.dicom_frames(path))
+    elif grey_scale == "robust" and deep_tiff.recognises(path):
+        yield from (fit(np.asarray(_opaque(page)), size) for page in scans.tiff_pages(path))
     else:
         with pictures.open_picture(path) as picture:
-            yield from (_fit_picture(page, path, size) for page in pictures.pages(picture))
+            for page in pictures.pages(picture):
+                yield _fit_picture(page, size, lambda deep: rule.eight_bits(deep, path))
 
 
-def _fit_picture(picture: Image.Image, path: Path, size: Size) -> np.ndarray:
+def _fit_picture(
+    picture: Image.Image, size: Size, eight_bits: Callable[[Image.Image], Image.Image]
+) -> np.ndarray:
     orientation = pictures.orientation_of(picture)
     inner = inner_size((picture.height, picture.width), pictures.turned(size, orientation))
     # A JPEG decodes several times faster at a half, a quarter or an eighth of its size.
     reduced = picture.draft(None, inner[::-1])
-    small = _resize(_eight_bits(picture, path), inner, reduced[1] if reduced else None)
+    small = _resize(_opaque(eight_bits(picture)), inner, reduced[1] if reduced else None)
     return _pad(np.asarray(pictures.upright(small, orientation)), size)
 
 
-def _eight_bits(picture: Image.Image, path: Path) -> Image.Image:
-    """Return grey or RGB. Pillow's own conversion would clip or darken a 16-bit picture."""
-    if picture.mode.startswith(("I", "F")):
-        return Image.fromarray(scans.to_bytes(np.asarray(picture)))
-    if isinstance(picture, TiffImageFile) and picture.tag_v2.get(BITSPERSAMPLE, (1,))[0] > 8:
-        import tifffile
-
-        with tifffile.TiffFile(path) as tiff:
-            page = tiff.pages[picture.tell()]
-            values = np.moveaxis(page.asarray(), page.axes.index("S"), -1)
-        return Image.fromarray(scans.to_bytes(values[..., :3]))
+def _opaque(picture: Image.Image) -> Image.Image:
+    """Return grey or RGB."""
     if picture.has_transparency_data:  # On grey, both black and white ink stay visible.
         ground = Image.new("RGBA", picture.size, "grey")
         return Image.alpha_composite(ground, picture.convert("RGBA")).convert("RGB")

@@ -12,7 +12,7 @@ from jcnn.data.cache import ArrayCache
 from jcnn.data.threads import in_threads
 from jcnn.errors import DataError
 
-DECODER_VERSION = 3  # Raise it when a file would give other pixels, masks or headers.
+DECODER_VERSION = 4  # Raise it when a file would give other pixels, masks or headers.
 PREVIEW = (128, 128)  # The size at which `convert` checks and compares the images.
 
 

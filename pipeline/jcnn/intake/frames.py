@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from jcnn.annotations import dicom, matlab, pictures, volumes
+from jcnn.annotations import deep_tiff, dicom, matlab, pictures, volumes
 from jcnn.annotations.reading import MATLAB, VOLUMES, is_dicom, parsing
-from jcnn.annotations.shapes import Size
+from jcnn.annotations.shapes import Affine, Size
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,8 @@ class Header:
     Attributes:
         height, width: Of the upright image.
         slices: How many a volume has; None for a single image.
-        affine: From slice, row and column to the place in the patient.
+        affine: From a volume's slice, row and column to the place in the patient.
+        planes: The affine of each frame of a DICOM file, which may store them in any order.
         patient, series, instance, space: Hashes of the header's ids, never the ids.
         label: The class, for a format that records it.
     """
@@ -24,7 +25,8 @@ class Header:
     width: int
     orientation: int = 1
     slices: int | None = None
-    affine: list[list[float]] | None = None
+    affine: Affine | None = None
+    planes: list[Affine] | None = None
     patient: str | None = None
     series: str | None = None
     instance: str | None = None
@@ -46,6 +48,9 @@ def read_header(path: Path) -> Header:
             return Header(*size, patient=patient, label=label)
         if is_dicom(str(path)):
             return _dicom_header(path)
+        if deep_tiff.recognises(path):
+            size, count = deep_tiff.read_layout(path)
+            return Header(*size, slices=_several(count))
         with pictures.open_picture(path) as picture:
             orientation = pictures.orientation_of(picture)
             size = pictures.turned((picture.height, picture.width), orientation)
@@ -58,12 +63,11 @@ def slice_name(file: str, index: int | None) -> str:
 
 def _dicom_header(path: Path) -> Header:
     dataset = dicom.open_file(path, pixels=False)
-    slices = _several(dicom.frame_count(dataset))
     return Header(
         dataset.Rows,
         dataset.Columns,
-        slices=slices,
-        affine=None if slices else dicom.plane(dataset, dataset, dataset),
+        slices=_several(dicom.frame_count(dataset)),
+        planes=dicom.planes(dataset),
         patient=dicom.hashed(dataset.get("PatientID"), dataset.get("StudyInstanceUID")),
         series=dicom.hashed(dataset.get("SeriesInstanceUID"), dataset.get("SOPInstanceUID")),
         instance=dicom.hashed(dataset.get("SOPInstanceUID")),

@@ -1,7 +1,8 @@
 """Draw each image's masks at its own size, from all the annotations that belong to it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import groupby
 from math import isclose, prod
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from jcnn import files
-from jcnn.annotations import label_maps, pictures, raster, rle, volumes
+from jcnn.annotations import label_maps, pictures, raster, rle, slicer, volumes
 from jcnn.annotations.reading import parsing
-from jcnn.annotations.shapes import Annotation, Size
+from jcnn.annotations.shapes import Affine, Annotation, Size
 from jcnn.annotations.volumes import Misfit
 from jcnn.data.cache import Memo
 from jcnn.errors import DataError
+from jcnn.intake import exif_frames, series
 from jcnn.intake.frames import Header
 from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample
@@ -27,11 +29,16 @@ Runs = dict[str, str]  # By label.
 
 @dataclass(slots=True)
 class Job:
-    """One annotation, and the samples of each image file that it covers."""
+    """One annotation, and the samples of each image file that it covers.
+
+    Attributes:
+        drawn_on: The size that the shapes were drawn on, where it is not the one recorded.
+    """
 
     name: str
     annotation: LabelMap | Annotation
     images: list[list[Sample]]
+    drawn_on: Size | None = None
 
 
 def draw(samples: list[Sample], survey: Survey, memo: Memo) -> None:
@@ -81,22 +88,31 @@ def share(sample: Sample) -> float:
 
 
 def _jobs(samples: list[Sample], survey: Survey) -> list[Job]:
-    of_shapes = []
+    of_shapes: list[tuple[str, Annotation, list[Sample]]] = []
     of_maps: dict[LabelMap, Job] = {}  # One label volume can cover a series of DICOM files.
     for name, group in groupby(samples, lambda sample: sample.file.name):
         slices = list(group)
-        of_shapes += [Job(file.name, one, [slices]) for file, one in survey.shapes.get(name, [])]
+        of_shapes += [(file.name, one, slices) for file, one in survey.shapes.get(name, [])]
         for found in survey.maps.get(name, []):
             of_maps.setdefault(found, Job(found.file.name, found, [])).images.append(slices)
-    return [*of_shapes, *of_maps.values()]
+    sizes = exif_frames.corrected_sizes(
+        [(file, one, own[0].header) for file, one, own in of_shapes]
+    )
+    jobs = [
+        Job(file, one, [slices], size)
+        for (file, one, slices), size in zip(of_shapes, sizes, strict=True)
+    ]
+    return [*jobs, *of_maps.values()]
 
 
 def _key(job: Job, survey: Survey) -> str:
     part = job.annotation
+    content: list[object]
     if isinstance(part, LabelMap):
         content = [part.file.hash, part.label, part.values]
     else:
-        content = [repr(part), [survey.foreground.counts(shape.label) for shape in part.shapes]]
+        counting = [survey.foreground.counts(shape.label) for shape in part.shapes]
+        content = [repr(part), job.drawn_on, counting]
     return f"mask-{files.hash_value([[repr(one[0].header) for one in job.images], content])}"
 
 
@@ -106,41 +122,83 @@ def _draw(job: Job, survey: Survey) -> dict[str, Any]:
     with parsing():
         if isinstance(job.annotation, LabelMap):
             return {"slices": _from_map(job.annotation, headers), "outlined": True, "problems": []}
-        return _from_shapes(job.annotation, headers[0], survey)
+        annotation = replace(job.annotation, size=job.drawn_on or job.annotation.size)
+        result = _from_shapes(annotation, headers[0], survey)
+    if doubt := _doubt_about_size(job.annotation, job.drawn_on, headers[0]):
+        result["problems"].append((Cause.RESCALED.name, doubt))
+    return result
+
+
+def _doubt_about_size(annotation: Annotation, drawn_on: Size | None, header: Header) -> str | None:
+    """Say how the shapes were placed, if the size that their file records did not settle it."""
+    if not annotation.shapes:
+        return None
+    size = drawn_on or annotation.size
+    if size and header.orientation >= 5 and _drawing_surface(size, header)[1] != 1:
+        return f"its shapes seem drawn on the stored {_spell(size)}, and are turned with the photo"
+    if drawn_on:
+        return f"its shapes seem drawn on the upright {_spell(drawn_on)}, not the size it records"
+    if annotation.zero_size:
+        return f"it records a size of 0x0, so the image's {_spell(header.size)} is assumed"
+    return None
 
 
 def _from_map(found: LabelMap, headers: list[Header]) -> list[Runs]:
-    values = label_maps.read(Path(found.file.path))
-    mask = values == found.values[0] if len(found.values) == 1 else np.isin(values, found.values)
-    placed = (_align(mask, found.summary.affine, header) for header in headers)
-    slices = [_encode({found.label: plane}) for planes in placed for plane in planes]
-    if mask.any() and not any(slices):
+    path, affine = Path(found.file.path), found.summary.affine
+    if affine and not all(header.affine or header.planes for header in headers):
+        volumes.check_fits_a_picture(path)
+    slices: list[Runs] = [{} for header in headers for _ in range(header.slices or 1)]
+    has_evidence = False
+    for label, mask in _labelled_masks(found):
+        has_evidence |= bool(mask.any())
+        placed = (plane for header in headers for plane in _align(mask, affine, header))
+        for runs, plane in zip(slices, placed, strict=True):
+            runs |= _encode({label: plane})
+    if has_evidence and not any(slices):
         raise Misfit("its evidence lies on none of the image's slices")
     return slices
 
 
-def _align(mask: np.ndarray, affine: list[list[float]] | None, header: Header) -> np.ndarray:
+def _labelled_masks(found: LabelMap) -> Iterable[tuple[str, np.ndarray]]:
+    path, chosen = Path(found.file.path), found.values
+    if found.summary.names:
+        return slicer.read_masks(path, chosen, unnamed=found.label)
+    values = label_maps.read(path)
+    return [(found.label, values == chosen[0] if len(chosen) == 1 else np.isin(values, chosen))]
+
+
+def _align(mask: np.ndarray, affine: Affine | None, header: Header) -> np.ndarray:
     shape = (header.slices or 1, *header.size)
     if affine and header.affine:
         return volumes.place(mask, np.array(affine), shape, np.array(header.affine))
+    if affine and header.planes:
+        return np.array([_on_plane(mask, affine, header.size, plane) for plane in header.planes])
+    is_stored = mask.shape == (1, *pictures.turned(header.size, header.orientation))
+    if is_stored and shape[0] == 1 and (affine or mask.shape != shape):  # ITK ignores EXIF.
+        return pictures.upright_mask(mask[0], header.orientation)[None]
     if mask.shape == shape:
         return mask
-    if mask.shape == (1, *pictures.turned(header.size, header.orientation)) and shape[0] == 1:
-        return pictures.upright_mask(mask[0], header.orientation)[None]
     raise Misfit(f"it is {_spell(mask.shape)}, but the image is {_spell(shape)}")
+
+
+def _on_plane(mask: np.ndarray, affine: Affine, size: Size, plane: Affine) -> np.ndarray:
+    return volumes.place(mask, np.array(affine), (1, *size), np.array(plane))[0]
 
 
 def _from_shapes(annotation: Annotation, header: Header, survey: Survey) -> dict[str, Any]:
     frame = annotation.slice
-    plane = frame.affine if frame and header.affine else None
+    plane = frame.affine if frame and header.planes else None
+    index = frame.index if frame and header.slices else 0
+    if plane and index not in (there := series.frames_at(plane, header)) and there:
+        index = there[0]
     drawn_on = annotation.size or header.size
     size, orientation = (drawn_on, 1) if plane else _drawing_surface(drawn_on, header)
     if header.slices and annotation.shapes and not frame:
         raise Misfit(f"it is flat, but the image has {header.slices} slices")
     drawing = raster.draw(annotation, size, survey.foreground.counts)
     masks = {
-        label: _align(mask[None], plane, header)[0]
-        if plane
+        label: _on_plane(mask[None], plane, header.size, header.planes[index])
+        if plane and header.planes
         else pictures.upright_mask(mask, orientation)
         for label, mask in drawing.masks.items()
     }
@@ -156,7 +214,7 @@ def _from_shapes(annotation: Annotation, header: Header, survey: Survey) -> dict
     # Shapes that were lost, or a bare tag, do not say that there is nothing to see.
     silent = not runs and (annotation.skipped or masks or annotation.tags)
     slices: list[Runs | None] = [None if silent else {}] * (header.slices or 1)
-    slices[frame.index if frame and header.slices else 0] = None if silent else runs
+    slices[index] = None if silent else runs
     return {"slices": slices, "outlined": drawing.outlined, "problems": problems}
 
 

@@ -9,11 +9,18 @@ from jcnn.annotations import volumes
 from jcnn.annotations.label_maps import Summary
 from jcnn.annotations.names import folded
 from jcnn.annotations.reading import stem
-from jcnn.annotations.shapes import Slice
+from jcnn.annotations.shapes import Affine, Slice
 from jcnn.intake.frames import Header
 from jcnn.intake.roles import File
 
 SAME_PLACE_MM = 0.1
+
+
+def frames_at(plane: Affine, header: Header) -> list[int]:
+    """Return the frames of a DICOM file that lie in a plane."""
+    normal, origin = np.array(plane)[:3, [0, 3]].T
+    distances = (np.array(header.planes)[:, :3, 3] - origin) @ normal
+    return np.flatnonzero(np.abs(distances) < SAME_PLACE_MM).tolist()
 
 
 class SeriesIndex:
@@ -28,19 +35,15 @@ class SeriesIndex:
             if header.instance:
                 self._by_instance[header.instance].append(name)
                 self._by_series[header.series].append(name)
-                if header.affine and header.space:
+                if header.planes and header.space:
                     self._by_space[header.space].append(name)
 
     def source_of(self, frame: Slice) -> list[str]:
         """Return the slice that a SEG frame names, or else those that lie where it does."""
         if frame.instance in self._by_instance or frame.affine is None:
             return self._by_instance.get(frame.instance, [])[:1]
-        normal, origin = np.array(frame.affine)[:3, [0, 3]].T
-        return [
-            name
-            for name in self._by_space.get(frame.space, [])
-            if abs((np.array(self._headers[name].affine)[:3, 3] - origin) @ normal) < SAME_PLACE_MM
-        ]
+        nearby = self._by_space.get(frame.space, [])
+        return [name for name in nearby if frames_at(frame.affine, self._headers[name])]
 
     def beside(self, names: set[str]) -> list[str]:
         """Return the other slices of the series that these belong to."""
@@ -63,11 +66,10 @@ class SeriesIndex:
         return [names for names in named if self._holds(summary, names)]
 
     def _holds(self, summary: Summary, names: list[str]) -> bool:
-        for header in (self._headers[name] for name in names):
-            if header.affine is None:
-                return False
+        headers = (self._headers[name] for name in names)
+        for header, plane in ((one, plane) for one in headers for plane in one.planes or []):
             try:
-                own, target = np.array(summary.affine), np.array(header.affine)
+                own, target = np.array(summary.affine), np.array(plane)
                 turn, start = volumes.locate(tuple(summary.shape), own, (1, *header.size), target)
             except volumes.Misfit:
                 return False
