@@ -27,14 +27,7 @@ stages:
     desc: Make the manifest, the splits and the masks.
     cmd: python -m stages.convert
     deps: [stages/convert.py, build/stamp.json, build/inventory.json]
-    params:
-      - data.images
-      - data.annotations
-      - data.labels
-      - data.foreground
-      - data.no_evidence
-      - data.val_share
-      - data.test_share
+    params: [data, model.pretrained]
     outs: [build/dataset]
 
   validate:
@@ -43,47 +36,38 @@ stages:
     deps: [stages/validate.py, build/stamp.json, build/dataset]
     outs: [build/validation.json]
 
+  plan:
+    desc: Resolve every `auto`, say why, and store what each later step will do.
+    cmd: python -m stages.plan
+    deps: [stages/plan.py, build/stamp.json, build/dataset, build/validation.json]
+    params: [method, alpha, seed, data, model, guidance, train]
+    outs: [build/plan]
+
+  # A part of the plan holds the hashes of its data and code, so it is all that a step depends on.
   propagate:
     desc: Estimate a mask for every image from the training split's drawn ones.
     cmd: python -m stages.propagate
-    deps: [stages/propagate.py, build/stamp.json, build/dataset, build/validation.json]
-    params:
-      - seed
-      - data.train_size
-      - data.mask_count
-      - data.mask_classes
-      - data.mask_kind
-      - data.no_evidence
-      - model
-      - train.mirror
-      - train.device
+    deps: [stages/propagate.py, build/plan/masks.json]
     outs: [build/masks]
 
   train_plain:
-    desc: Train the plain twin, with the same data, seed and budget.
+    desc: Train the baseline, from the same backbone and data but without masks.
     cmd: python -m stages.train_plain
-    deps: [stages/train_plain.py, build/stamp.json, build/dataset, build/validation.json]
-    params: [method, seed, data.train_size, data.no_evidence, model.backbone, model.pretrained, train]
-    outs: [build/plain]
+    deps: [stages/train_plain.py, build/plan/baseline.json]
+    outs: [build/trained/plain]
 
   train:
     desc: Train the guided model.
     cmd: python -m stages.train
-    deps: [stages/train.py, build/stamp.json, build/dataset, build/masks, build/plain]
-    params:
-      - method
-      - alpha
-      - seed
-      - data.train_size
-      - data.mask_count
-      - data.mask_classes
-      - data.mask_kind
-      - data.no_evidence
-      - model.backbone
-      - model.pretrained
-      - guidance
-      - train
-    outs: [build/guided]
+    deps: [stages/train.py, build/plan/guided.json, build/masks, build/trained/plain]
+    outs: [build/trained/guided]
+
+  calibrate:
+    desc: Give both models their decision thresholds.
+    cmd: python -m stages.calibrate
+    deps: [stages/calibrate.py, build/stamp.json, build/trained/guided, build/trained/plain]
+    params: [train.recall]
+    outs: [build/guided, build/plain]
 
   evaluate:
     desc: Test and audit both models, and write the report.
@@ -93,6 +77,7 @@ stages:
       - build/stamp.json
       - build/dataset
       - build/validation.json
+      - build/plan
       - build/masks
       - build/guided
       - build/plain

@@ -17,13 +17,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from jcnn.data.canvas import OBJECT_SIDE, SPOT_SIDE
 from torch import nn
 from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from jcnn import config
 from jcnn.data.batches import Batches
-from jcnn.data.canvas import OBJECT_SIDE, SPOT_SIDE
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
 from jcnn.data.evidence import Evidence

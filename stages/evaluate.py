@@ -5,6 +5,7 @@ from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.models.classifier import load_model
+from jcnn.plan import Plan
 from jcnn.report import findings, page, plots
 
 
@@ -12,6 +13,7 @@ def main() -> None:
     device.keep_freed_memory()
     evaluation = evaluate(
         config.load(layout.PARAMS),
+        Plan.load(layout.PLAN),
         Dataset(layout.DATASET, layout.cache()),
         Evidence.load(layout.MASKS),
         guided=load_model(layout.GUIDED),

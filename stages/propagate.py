@@ -1,14 +1,15 @@
 """DVC stage: estimate a mask for every image."""
 
-from jcnn import config, device, errors, layout
+from jcnn import device, errors, layout
 from jcnn.data.dataset import Dataset
 from jcnn.masks.propagate import propagate
+from jcnn.plan import MASKS, MasksPlan
 
 
 def main() -> None:
     device.keep_freed_memory()
     dataset = Dataset(layout.DATASET, layout.cache())
-    evidence = propagate(config.load(layout.PARAMS), dataset, layout.cache())
+    evidence = propagate(MasksPlan.load(layout.PLAN / MASKS), dataset)
     evidence.save(layout.MASKS)
     print(*evidence.summary.sentences(), sep="\n")
 

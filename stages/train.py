@@ -1,24 +1,26 @@
-"""DVC stage: train the guided model. With nothing to guide it, the plain twin fills its role."""
+"""DVC stage: train the guided model. With nothing to guide it, the baseline fills its role."""
 
-from jcnn import config, device, errors, files, layout
+import shutil
+
+from jcnn import device, errors, files, layout
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
-from jcnn.models.classifier import load_model
+from jcnn.plan import GUIDED, ModelPlan
 from jcnn.training import distributed
-from jcnn.training.train import is_guided, train
+from jcnn.training.train import train
 
 
 def main() -> None:
     device.keep_freed_memory()
-    settings, evidence = config.load(layout.PARAMS), Evidence.load(layout.MASKS)
-    if not is_guided(settings, evidence):
-        load_model(layout.PLAIN).save(layout.GUIDED)
+    plan, out = ModelPlan.load(layout.PLAN / GUIDED), layout.TRAINED / layout.GUIDED.name
+    if plan.guidance is None:
+        with files.atomic(out) as draft:
+            shutil.copytree(layout.TRAINED / layout.PLAIN.name, draft)
         return
-    with distributed.joined(settings.train, "stages.train") as leads:
-        dataset, stamp = Dataset(layout.DATASET, layout.cache()), files.read_json(layout.STAMP)
-        model = train(settings, dataset, evidence, cache=layout.cache(), stamp=stamp)
+    with distributed.joined(plan.processes, plan.device, "stages.train") as leads:
+        model = train(plan, Dataset(layout.DATASET, layout.cache()), Evidence.load(layout.MASKS))
         if leads:
-            model.save(layout.GUIDED)
+            model.save(out)
 
 
 if __name__ == "__main__":

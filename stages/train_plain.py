@@ -1,19 +1,19 @@
-"""DVC stage: train the plain twin."""
+"""DVC stage: train the baseline."""
 
-from jcnn import config, device, errors, files, layout
+from jcnn import device, errors, layout
 from jcnn.data.dataset import Dataset
+from jcnn.plan import BASELINE, ModelPlan
 from jcnn.training import distributed
 from jcnn.training.train import train
 
 
 def main() -> None:
     device.keep_freed_memory()
-    settings = config.load(layout.PARAMS)
-    with distributed.joined(settings.train, "stages.train_plain") as leads:
-        dataset, stamp = Dataset(layout.DATASET, layout.cache()), files.read_json(layout.STAMP)
-        model = train(settings, dataset, cache=layout.cache(), stamp=stamp)
+    plan = ModelPlan.load(layout.PLAN / BASELINE)
+    with distributed.joined(plan.processes, plan.device, "stages.train_plain") as leads:
+        model = train(plan, Dataset(layout.DATASET, layout.cache()))
         if leads:
-            model.save(layout.PLAIN)
+            model.save(layout.TRAINED / layout.PLAIN.name)
 
 
 if __name__ == "__main__":

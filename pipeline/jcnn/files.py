@@ -23,6 +23,14 @@ def atomic(target: Path) -> Iterator[Path]:
         draft.replace(target)
 
 
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Give a file that is never changed in place a second name, at no cost where links work."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
 def write_text(target: Path, text: str) -> None:
     with atomic(target) as draft:
         draft.write_text(text, encoding="utf-8")

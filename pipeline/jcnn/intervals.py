@@ -1,4 +1,8 @@
-"""Means with 95% confidence intervals that stay honest when every image scores the same."""
+"""Means with 95% confidence intervals that stay honest when every image scores the same.
+
+`units` numbers each score by its patient, scan or other unit. A unit's images are not separate
+evidence, so it counts once. Without `units`, each score is its own.
+"""
 
 from statistics import NormalDist
 from typing import NamedTuple
@@ -15,11 +19,12 @@ class Estimate(NamedTuple):
     high: float
 
 
-def proportion(scores: np.ndarray) -> Estimate | None:
+def proportion(scores: np.ndarray, units: np.ndarray | None = None) -> Estimate | None:
     """Return the mean of scores in [0, 1] with Wilson's interval, or None for no scores."""
-    if not (count := len(scores)):
+    if not len(scores):
         return None
     mean = float(np.mean(scores, dtype=float))
+    count = len(scores) if units is None else _effective_count(units)
     centre = (mean + Z**2 / (2 * count)) / (1 + Z**2 / count)
     reach = Z * (mean * (1 - mean) / count + Z**2 / (4 * count**2)) ** 0.5 / (1 + Z**2 / count)
     return Estimate(mean, max(0.0, centre - reach), min(1.0, centre + reach))
@@ -32,45 +37,65 @@ def student_mean(values: np.ndarray) -> Estimate:
     return Estimate(mean, mean - reach, mean + reach)
 
 
-def balanced_proportion(scores: np.ndarray, groups: np.ndarray) -> Estimate:
+def balanced_proportion(scores: np.ndarray, groups: np.ndarray, units: np.ndarray) -> Estimate:
     """Return the mean of the groups' means, for scores in [0, 1] (Price and Bonett's interval)."""
-    return _adjusted_wald(scores, groups, (0.0, 1.0), imagined=2)
+    return _adjusted_wald(scores, groups, units, (0.0, 1.0), 2, _student(units, 0.025))
 
 
-def balanced_difference(differences: np.ndarray, groups: np.ndarray) -> Estimate:
+def balanced_difference(differences: np.ndarray, groups: np.ndarray, units: np.ndarray) -> Estimate:
     """As `balanced_proportion`, for paired differences in [−1, 1]."""
-    return _adjusted_wald(differences, groups, (-1.0, 1.0), imagined=1)
+    return _adjusted_wald(differences, groups, units, (-1.0, 1.0), 1, _student(units, 0.025))
 
 
-def differences_by_group(differences: np.ndarray, groups: np.ndarray) -> dict[int, Estimate]:
+def differences_by_group(
+    differences: np.ndarray, groups: np.ndarray, units: np.ndarray
+) -> dict[int, Estimate]:
     """Return each group's mean difference, with intervals that hold for all groups at once."""
     members = {int(group): groups == group for group in np.unique(groups)}
-    z = NormalDist().inv_cdf(1 - 0.025 / len(members))
+    z = _student(units, 0.025 / len(members))
     return {
-        group: _adjusted_wald(differences[own], groups[own], (-1.0, 1.0), imagined=1, z=z)
+        group: _adjusted_wald(differences[own], groups[own], units[own], (-1.0, 1.0), 1, z)
         for group, own in members.items()
     }
 
 
 def lowest_difference(differences: np.ndarray) -> float:
-    """Return the one-sided 95% lower bound of the mean of paired differences in [−1, 1]."""
-    groups, z = np.zeros(len(differences)), NormalDist().inv_cdf(0.95)
-    return _adjusted_wald(differences, groups, (-1.0, 1.0), imagined=1, z=z).low
+    """Return the one-sided 95% lower bound of the mean of units' differences in [−1, 1]."""
+    count, z = len(differences), NormalDist().inv_cdf(0.95)
+    return _adjusted_wald(differences, np.zeros(count), np.arange(count), (-1.0, 1.0), 1, z).low
+
+
+def _effective_count(units: np.ndarray) -> float:
+    """Return the number of units, or fewer where some outweigh the others (Kish's)."""
+    sizes = np.unique(units, return_counts=True)[1]
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+
+def _student(units: np.ndarray, tail: float) -> float:
+    return float(stdtrit(max(1.0, _effective_count(units) - 1), 1 - tail))
 
 
 def _adjusted_wald(
-    scores: np.ndarray, groups: np.ndarray, ends: tuple[float, float], imagined: int, z: float = Z
+    scores: np.ndarray,
+    groups: np.ndarray,
+    units: np.ndarray,
+    ends: tuple[float, float],
+    imagined: int,
+    z: float,
 ) -> Estimate:
-    """Widen the normal interval by a few imagined scores at each end, shared among the groups."""
-    parts = [scores[groups == group].astype(float) for group in np.unique(groups)]
-    centres, variances = [], []
-    for part in parts:
-        values = np.append(part, ends)
-        weights = np.append(np.ones(len(part)), [imagined / len(parts)] * 2)
-        centres.append(np.average(values, weights=weights))
-        variances.append(np.average((values - centres[-1]) ** 2, weights=weights) / weights.sum())
-    value, centre = float(np.mean([part.mean() for part in parts])), float(np.mean(centres))
-    reach = z * float(np.sqrt(np.sum(variances))) / len(parts)
+    """Widen the normal interval by a few imagined units at each end, shared among the groups."""
+    members = [groups == group for group in np.unique(groups)]
+    extra, places = imagined / len(members), np.unique(units, return_inverse=True)[1]
+    centres, variance, influences = [], 0.0, np.zeros(len(scores))
+    for own in members:
+        count = _effective_count(units[own])
+        total = count + 2 * extra
+        centres.append((count * scores[own].mean() + extra * sum(ends)) / total)
+        influences[own] = (scores[own] - centres[-1]) * count / own.sum() / total
+        variance += extra * sum((end - centres[-1]) ** 2 for end in ends) / total**2
+    variance += np.sum(np.bincount(places, influences) ** 2)  # A unit may span several groups.
+    value = float(np.mean([scores[own].mean() for own in members]))
+    centre, reach = float(np.mean(centres)), z * float(np.sqrt(variance)) / len(members)
     low, high = max(ends[0], centre - reach), min(ends[1], centre + reach)
     return Estimate(value, min(low, value), max(high, value))
 

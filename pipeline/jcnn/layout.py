@@ -9,7 +9,9 @@ STAMP = Path("build/stamp.json")
 INVENTORY = Path("build/inventory.json")
 DATASET = Path("build/dataset")
 VALIDATION = Path("build/validation.json")
+PLAN = Path("build/plan")
 MASKS = Path("build/masks")
+TRAINED = Path("build/trained")  # Both models, before they get their thresholds.
 GUIDED = Path("build/guided")
 PLAIN = Path("build/plain")
 PLOTS = Path("build/plots")
@@ -24,6 +26,7 @@ DRAWN = Path("data/drawn")  # The masks that `jcnn annotate` saves.
 CACHE = Path(".jcnn/cache")
 STUDY_CACHE = Path(".jcnn/studies")
 MODEL_SPEC, MODEL_WEIGHTS = "model.json", "model.safetensors"
+FROZEN_WEIGHTS = "backbone.safetensors"
 
 
 def home() -> Path:

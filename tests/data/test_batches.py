@@ -3,10 +3,10 @@ import copy
 import numpy as np
 import pytest
 import torch
+from jcnn.data.canvas import choose_size
 
 from jcnn.data import selection, swap
 from jcnn.data.batches import Batches, Sampler
-from jcnn.data.canvas import choose_size
 from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source
 from jcnn.device import choose_device

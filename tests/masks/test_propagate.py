@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from jcnn.masks.giveaways import mark_giveaways
 from PIL import Image
 
 from jcnn import config
@@ -9,7 +10,6 @@ from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source
 from jcnn.device import choose_device
 from jcnn.intake.convert import convert
-from jcnn.masks.giveaways import mark_giveaways
 from jcnn.masks.propagate import propagate
 from tests import toy
 

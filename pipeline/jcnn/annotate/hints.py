@@ -1,5 +1,6 @@
 """What the last run can offer whoever draws: its estimated masks and its model's heatmaps."""
 
+from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 
@@ -11,6 +12,7 @@ from jcnn.data import images, selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.device import choose_device
+from jcnn.errors import DataError
 from jcnn.explain.gradcam import canvas_heat
 from jcnn.models.classifier import load_model
 
@@ -20,7 +22,7 @@ class Estimates:
 
     def __init__(self, home: Path) -> None:
         self._rows: dict[str, int] = {}
-        if (home / layout.DATASET).is_dir() and (home / layout.MASKS).is_dir():
+        with suppress(FileNotFoundError, DataError):  # There is no run, or none of this release.
             self._evidence = Evidence.load(home / layout.MASKS)
             self._dataset = Dataset(home / layout.DATASET, home / layout.CACHE, self._evidence.size)
             if _belong_together(self._dataset, self._evidence):

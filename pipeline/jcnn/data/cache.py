@@ -35,7 +35,12 @@ class ArrayCache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         self._places: dict[str, _Place] = {}
-        for path in sorted(self.folder.glob("*.safetensors")):
+        self._shards: set[Path] = set()
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in the shards that others have written."""
+        for path in sorted(set(self.folder.glob("*.safetensors")) - self._shards):
             with suppress(SafetensorError):  # What a damaged shard held is computed again.
                 self._index(path)
 
@@ -74,6 +79,7 @@ class ArrayCache:
         with safe_open(path, framework="numpy"), path.open("rb") as shard:  # The first checks it.
             header = json.loads(shard.read(int.from_bytes(shard.read(8), "little")))
             start = shard.tell()
+        self._shards.add(path)
         for key, entry in header.items():
             offset = start + entry["data_offsets"][0]
             self._places[key] = path, offset, tuple(entry["shape"]), _DTYPES[entry["dtype"]]

@@ -1,5 +1,6 @@
 """A converted data set, read by row."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from jcnn.annotations import rle
 from jcnn.annotations.shapes import Size
 from jcnn.data import images, manifest, packing
 from jcnn.data.cache import ArrayCache
-from jcnn.data.evidence import typical_span
+from jcnn.data.scans import GreyScale
 from jcnn.errors import DataError
 
 Rows = Sequence[int] | np.ndarray
@@ -42,7 +43,8 @@ class Dataset:
         self.targets = np.zeros((len(table), len(self.classes)), bool)
         for row, labels in enumerate(table["labels"].to_pylist()):
             self.targets[row, [column[label] for label in labels]] = True
-        self._converted, self._table = folder, table
+        self._table = table
+        self._grey_scale: GreyScale = "robust"
         self._keys: list[str] = table["key"].to_pylist()
         self._runs: list[list[str] | None] = table["masks"].to_pylist()
         self._folder = Path(facts.images)
@@ -51,21 +53,29 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._keys)
 
-    def at(self, size: Size) -> "Dataset":
-        """Return the same rows at another size, decoded from the files and not from these pixels."""
-        return self if size == self.size else Dataset(self._converted, self.cache_dir, size)
+    def at(self, size: Size, grey_scale: GreyScale = "robust") -> "Dataset":
+        """Return the same rows as a model reads them, decoded from the files anew."""
+        if (size, grey_scale) == (self.size, self._grey_scale):
+            return self
+        other = copy.copy(self)
+        other.size, other._grey_scale = size, grey_scale
+        other.__dict__.pop("_pixels", None)
+        return other
 
     @cached_property
     def data_hash(self) -> str:
         """A hash of the images, labels, masks and splits. Renaming files does not change it."""
-        columns = self._table.select(["key", "labels", "split", "group", "annotation", "masks"])
-        return files.hash_value(sorted(map(files.hash_value, columns.to_pylist())))
+        return files.hash_value(sorted(self._row_hashes))
 
     @cached_property
-    def evidence_span(self) -> float | None:
-        """The median, over training masks, of the root of the mask's share of its image."""
-        shares = self.manifest.query("split == 'train' and mask_share > 0")["mask_share"]
-        return typical_span(np.sqrt(shares).tolist())
+    def rows_hash(self) -> str:
+        """As `data_hash`, but it changes with the rows' order, by which results are stored."""
+        return files.hash_value(self._row_hashes)
+
+    @cached_property
+    def _row_hashes(self) -> list[str]:
+        columns = self._table.select(["key", "labels", "split", "group", "annotation", "masks"])
+        return [files.hash_value(row) for row in columns.to_pylist()]
 
     def images(self, rows: Rows) -> np.ndarray:
         """Return (rows, height, width, 3), uint8."""
@@ -87,7 +97,7 @@ class Dataset:
     @cached_property
     def _pixels(self) -> ArrayCache:
         """The cache, filled from the user's files with whatever it lacks at this size."""
-        cache = packing.image_cache(self.cache_dir, self.size)
+        cache = packing.image_cache(self.cache_dir, self.size, self._grey_scale)
         missing = self.manifest[[key not in cache for key in self._keys]]
         paths = {
             file_hash: self._folder / name
@@ -96,5 +106,5 @@ class Dataset:
         for file_hash, path in paths.items():
             if not path.is_file() or files.hash_file(path) != file_hash:
                 raise DataError(f"{path} is missing or has changed. Run `dvc repro`.")
-        packing.pack_all(paths, self.size, cache)
+        packing.pack_all(paths, self.size, cache, self._grey_scale)
         return cache

@@ -1,17 +1,15 @@
 """Where the evidence is in every image of a data set: drawn where known, estimated elsewhere."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
+from safetensors.numpy import load_file, save
 
 from jcnn import files
-
-LARGE_SPAN = 0.25  # Evidence that spans this share of the side is an object, not a spot on one.
 
 
 class Quality(BaseModel):
@@ -28,6 +26,7 @@ class Summary(BaseModel):
     quality: Quality | None = None
     no_evidence: list[str] = []
     undrawn_classes: list[str] = []
+    margins: tuple[float, float] = (0.0, 0.0)  # The context that stays with evidence in a swap.
 
     def sentences(self) -> list[str]:
         if not self.drawn:
@@ -53,9 +52,10 @@ class Evidence:
     """One mask stack a row of the manifest, eight pixels to the byte.
 
     Attributes:
-        bits: (rows, K + 1, H, W / 8). The last channel marks giveaways in the context.
+        bits: (rows, K + 1, H, W / 8). The last channel marks shortcut patches in the context.
         by_user: (rows, K), true where the mask is drawn.
         confidence: (rows,), the estimator's in [0, 1], or 1 where nothing was estimated.
+        probe: The weights of the probe that estimated the masks, if one did.
     """
 
     bits: np.ndarray
@@ -63,6 +63,7 @@ class Evidence:
     by_user: np.ndarray
     confidence: np.ndarray
     summary: Summary
+    probe: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def empty(cls, rows: int, channels: int, size: tuple[int, int]) -> Self:
@@ -86,7 +87,7 @@ class Evidence:
     def set_masks(self, rows: np.ndarray, masks: np.ndarray) -> None:
         self.bits[rows, :-1] = np.packbits(masks, axis=-1)
 
-    def set_giveaways(self, rows: np.ndarray, marks: np.ndarray) -> None:
+    def set_shortcut_patches(self, rows: np.ndarray, marks: np.ndarray) -> None:
         self.bits[rows, -1:] = np.packbits(marks, axis=-1)
 
     def located(self) -> np.ndarray:
@@ -105,6 +106,7 @@ class Evidence:
     def save(self, folder: Path) -> None:
         with files.atomic(folder) as draft:
             files.write_json(draft / "summary.json", self.summary.model_dump())
+            (draft / "probe.safetensors").write_bytes(save(self.probe))
             np.savez_compressed(
                 draft / "masks.npz",
                 bits=self.bits,
@@ -116,25 +118,7 @@ class Evidence:
     @classmethod
     def load(cls, folder: Path) -> Self:
         summary = Summary.model_validate(files.read_json(folder / "summary.json"))
+        probe = load_file(folder / "probe.safetensors")
         with np.load(folder / "masks.npz") as arrays:
             bits, width = arrays["bits"], int(arrays["width"])
-            return cls(bits, width, arrays["by_user"], arrays["confidence"], summary)
-
-
-def typical_span(spans: Sequence[float]) -> float | None:
-    return float(np.median(spans)) if len(spans) else None
-
-
-def is_small(span: float | None) -> bool:
-    return span is not None and span < LARGE_SPAN
-
-
-def margin_range(span: float | None) -> tuple[float, float]:
-    """Return how much context stays with the evidence in a swap, as shares of the side.
-
-    An object is cut out along its outline. A lesion means little without its surroundings, and
-    its estimated mask may lie beside it.
-    """
-    if span is None or not is_small(span):
-        return 0.0, 0.0
-    return min(0.75 * span, 0.1), min(3 * span, 0.4)
+            return cls(bits, width, arrays["by_user"], arrays["confidence"], summary, probe)

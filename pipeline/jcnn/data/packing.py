@@ -9,6 +9,7 @@ from jcnn import files, progress
 from jcnn.annotations.shapes import Size
 from jcnn.data import images
 from jcnn.data.cache import ArrayCache
+from jcnn.data.scans import GreyScale
 from jcnn.data.threads import in_threads
 from jcnn.errors import DataError
 
@@ -24,17 +25,19 @@ def versioned(cache_dir: Path) -> Path:
     return cache_dir / f"decoded-{DECODER_VERSION}"
 
 
-def image_cache(cache_dir: Path, size: Size) -> ArrayCache:
-    return ArrayCache(versioned(cache_dir) / f"images-{size[0]}x{size[1]}")
+def image_cache(cache_dir: Path, size: Size, grey_scale: GreyScale = "robust") -> ArrayCache:
+    return ArrayCache(versioned(cache_dir) / f"images-{size[0]}x{size[1]}-{grey_scale}")
 
 
-def pack(paths: Mapping[str, Path], size: Size, cache: ArrayCache) -> dict[str, str]:
+def pack(
+    paths: Mapping[str, Path], size: Size, cache: ArrayCache, grey_scale: GreyScale = "robust"
+) -> dict[str, str]:
     """Decode files, given by content hash, and return the cause for each that fails."""
     faults = {}
 
     def decode(file_hash: str) -> dict[str, np.ndarray]:
         try:
-            decoded = images.decode(paths[file_hash], size)
+            decoded = images.decode(paths[file_hash], size, grey_scale)
         except DataError as error:
             faults[file_hash] = str(error)
             return {}
@@ -48,7 +51,9 @@ def pack(paths: Mapping[str, Path], size: Size, cache: ArrayCache) -> dict[str, 
     return faults
 
 
-def pack_all(paths: Mapping[str, Path], size: Size, cache: ArrayCache) -> None:
+def pack_all(
+    paths: Mapping[str, Path], size: Size, cache: ArrayCache, grey_scale: GreyScale
+) -> None:
     """As `pack`, but raise on a file that cannot be read."""
-    for file_hash, fault in pack(paths, size, cache).items():
+    for file_hash, fault in pack(paths, size, cache, grey_scale).items():
         raise DataError(f"{paths[file_hash]} cannot be read: {fault}.")

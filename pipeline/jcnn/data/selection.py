@@ -6,7 +6,6 @@ import pandas as pd
 from jcnn import files
 from jcnn.config import Settings
 from jcnn.data.dataset import Dataset
-from jcnn.data.evidence import is_small
 from jcnn.errors import SettingsError, suggest
 
 
@@ -26,6 +25,12 @@ def drawn_training_rows(dataset: Dataset) -> np.ndarray:
 def strata(targets: np.ndarray) -> np.ndarray:
     """Number each row by its class or, for multi-label data, by its set of classes."""
     return np.unique(targets, axis=0, return_inverse=True)[1]
+
+
+def balancing_weights(targets: np.ndarray) -> np.ndarray:
+    """Return a weight a row, with which every stratum counts alike."""
+    groups = strata(targets)
+    return 1 / np.bincount(groups)[groups]
 
 
 def training_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
@@ -60,28 +65,19 @@ def undrawn_classes(dataset: Dataset, rows: np.ndarray) -> list[str]:
     return [name for name in missing if name not in dataset.no_evidence]
 
 
-def clear_classes(dataset: Dataset, settings: Settings) -> list[str]:
-    """Return the classes that hold no evidence, as far as the annotations alone can tell.
-
-    Where spots are drawn for every class but one, that one is "healthy" or "ok". Asking a mask
-    estimator would be unsafe, as it may take a mark that only this class has for a spot.
-    """
-    undrawn = undrawn_classes(dataset, drawn_training_rows(dataset))
-    open_question = settings.data.no_evidence == "auto" and not dataset.multilabel
-    if open_question and is_small(dataset.evidence_span) and len(undrawn) == 1:
-        return list(dataset.no_evidence) or undrawn
-    return list(dataset.no_evidence)
+def lots(dataset: Dataset, rows: np.ndarray, seed: object) -> list[str]:
+    """Return a random sort key for each row, which no other image's coming or going changes."""
+    return [files.hash_value([seed, key]) for key in dataset.manifest["key"].to_numpy()[rows]]
 
 
 def _stratified_order(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
     """Order rows so that every prefix has the classes in proportion, each at least once."""
-    keys = dataset.manifest["key"].to_numpy()[rows]
     table = pd.DataFrame(
         {
             "row": rows,
             "stratum": strata(dataset.targets)[rows],
             "bare": ~has_drawn_mask(dataset)[rows],
-            "lot": [files.hash_value([seed, key]) for key in keys],
+            "lot": lots(dataset, rows, seed),
         }
     ).sort_values(["bare", "lot"])
     by_stratum = table.groupby("stratum")["row"]

@@ -16,7 +16,7 @@ class Scenes(NamedTuple):
     """(batch, 3, H, W), in [0, 1]."""
     evidence: Tensor
     """(batch, K, H, W), boolean. K is 1, or the number of classes for multi-label data."""
-    giveaways: Tensor
+    shortcut_patches: Tensor
     """(batch, 1, H, W), boolean: context that tells the class by itself."""
 
     def any_evidence(self) -> Tensor:
@@ -41,11 +41,11 @@ def distance_to(masks: Tensor) -> Tensor:
 
 
 def kept_region(scenes: Scenes, margins: Tensor | float) -> Tensor:
-    """Return the evidence and the context within `margins` of it, less any giveaways."""
+    """Return the evidence and the context within `margins` of it, less any shortcut patches."""
     evidence = scenes.any_evidence()
     if isinstance(margins, float) and margins == 0:
         return evidence
-    return evidence | ((distance_to(evidence) < margins) & ~scenes.giveaways)
+    return evidence | ((distance_to(evidence) < margins) & ~scenes.shortcut_patches)
 
 
 def erased_region(scenes: Scenes) -> Tensor:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from jcnn.data import swap
-from jcnn.data.selection import strata
+from jcnn.data.selection import lots, strata
 from jcnn.data.source import Source
 from jcnn.device import images_a_batch
 from jcnn.explain.causal import intervene
@@ -18,9 +18,12 @@ RESAMPLES = 1000
 
 
 def sample_rows(source: Source, rows: np.ndarray) -> np.ndarray:
-    """Choose rows with evidence, class by class in turn, and fewer the larger the canvas."""
+    """Choose rows with evidence, one a unit and class by class, and fewer the larger the input."""
     dataset = source.dataset
-    rows = np.random.default_rng(0).permutation(rows[(source.located & ~source.clear)[rows]])
+    rows = rows[(source.located & ~source.clear)[rows]]
+    rows = rows[np.argsort(lots(dataset, rows, 0))]
+    firsts = np.unique(dataset.manifest["unit"].to_numpy()[rows], return_index=True)[1]
+    rows = rows[np.sort(firsts)]
     count = max(FEWEST_IMAGES, images_a_batch(dataset.size))
     return rows[in_turns(strata(dataset.targets)[rows])][:count]
 

@@ -11,6 +11,7 @@ from jcnn.config import Settings
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
+from jcnn.data.features import use_store
 from jcnn.data.source import Source, chunks
 from jcnn.device import choose_device
 from jcnn.evaluation.causal_share import causal_share, sample_rows
@@ -18,6 +19,7 @@ from jcnn.evaluation.metrics import Scores, score
 from jcnn.intervals import Estimate, rounded
 from jcnn.models import losses
 from jcnn.models.classifier import Classifier
+from jcnn.plan import Plan
 from jcnn.shortcuts.audit import Audit, run_audit
 from jcnn.shortcuts.material import held_out_material
 
@@ -37,6 +39,7 @@ class Result:
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
     settings: Settings
+    plan: Plan
     source: Source
     rows: np.ndarray
     guided: Result
@@ -68,21 +71,28 @@ class Evaluation:
 
 
 def evaluate(
-    settings: Settings, dataset: Dataset, evidence: Evidence, guided: Classifier, plain: Classifier
+    settings: Settings,
+    plan: Plan,
+    dataset: Dataset,
+    evidence: Evidence,
+    guided: Classifier,
+    plain: Classifier,
 ) -> Evaluation:
     device = choose_device(settings.train.device)
+    dataset = dataset.at(evidence.size)
     source, rows = Source(dataset, evidence, device), selection.split_rows(dataset, "test")
     models = [plain] if guided.spec == plain.spec else [guided, plain]
     for model in models:
-        device.place(model.eval())
+        use_store(model, dataset.cache_dir, device)
     answers = [partial(model.answer, device=device) for model in models]
     audits = run_audit(answers, held_out_material(source))
     results = [_test(*pair, source, rows) for pair in zip(models, audits, strict=True)]
 
-    counts = dataset.targets[selection.training_rows(dataset, settings)].sum(0)
+    counts = dataset.targets[plan.baseline.rows].sum(0)
     constant = (np.arange(len(counts)) == counts.argmax()) | dataset.multilabel
     return Evaluation(
         settings=settings,
+        plan=plan,
         source=source,
         rows=rows,
         guided=results[0],
@@ -124,10 +134,9 @@ def _test(model: Classifier, audit: Audit, source: Source, rows: np.ndarray) -> 
 def _score(
     answers: np.ndarray, probabilities: np.ndarray | None, dataset: Dataset, rows: np.ndarray
 ) -> Scores:
-    groups = dataset.manifest["group"].iloc[rows]
-    return score(
-        answers, probabilities, dataset.targets[rows], groups, multilabel=dataset.multilabel
-    )
+    groups, targets = dataset.manifest["group"].iloc[rows], dataset.targets[rows]
+    units = dataset.manifest["unit"].to_numpy()[rows]
+    return score(answers, probabilities, targets, groups, units, multilabel=dataset.multilabel)
 
 
 def _figures(result: Result) -> dict[str, Any]:

@@ -32,6 +32,7 @@ def score(
     probabilities: np.ndarray | None,
     targets: np.ndarray,
     groups: pd.Series,
+    units: np.ndarray,
     *,
     multilabel: bool,
 ) -> Scores:
@@ -41,15 +42,16 @@ def score(
     by_group = {
         str(name): estimate
         for name, hits in pd.Series(right).groupby(groups.to_numpy())
-        if (estimate := proportion(hits.to_numpy()))
+        if (estimate := proportion(hits.to_numpy(), units[hits.index]))
     }
+    columns = list(zip(answers.T, targets.T, strict=True))
     return Scores(
         right=right,
-        accuracy=proportion(right),
+        accuracy=proportion(right, units),
         f1_macro=float(f1_score(targets, answers, labels=seen, average="macro", zero_division=0)),
         auroc=None if probabilities is None else _auroc(probabilities, targets),
-        recall=[proportion(said[true]) for said, true in zip(answers.T, targets.T, strict=True)],
-        precision=[proportion(true[said]) for said, true in zip(answers.T, targets.T, strict=True)],
+        recall=[proportion(said[true], units[true]) for said, true in columns],
+        precision=[proportion(true[said], units[said]) for said, true in columns],
         confusion=targets.T.astype(int) @ answers.astype(int),
         groups=dict(sorted(by_group.items(), key=lambda item: item[1].value)),
     )

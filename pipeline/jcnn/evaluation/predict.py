@@ -28,11 +28,11 @@ def predict(
         paths: Image files, or folders of them.
         on_unreadable: Takes the error of each file that cannot be read, in place of raising it.
     """
-    device = choose_device()
+    device, spec = choose_device(), model.spec
     device.place(model.eval())
 
     def readable() -> Iterator[tuple[str, np.ndarray]]:
-        for name, pixels in read_fitted([Path(path) for path in paths], model.spec.size):
+        for name, pixels in read_fitted([Path(path) for path in paths], spec.size, spec.grey_scale):
             if not isinstance(pixels, DataError):
                 yield name, pixels
             elif on_unreadable:

@@ -9,7 +9,6 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from jcnn.data import selection, swap
-from jcnn.data.evidence import margin_range
 from jcnn.data.source import Source, chunks
 from jcnn.data.swap import Scenes
 from jcnn.device import to_unit_range
@@ -30,7 +29,7 @@ def measure_robustness(model: Classifier, source: Source) -> dict[str, float | N
     pictures = (Image.fromarray(getattr(skimage.data, name)()) for name in BACKGROUNDS)
     fitted = [ImageOps.fit(picture.convert("RGB"), dataset.size[::-1]) for picture in pictures]
     backgrounds = to_unit_range(device.upload(np.array(fitted)))
-    margin = float(np.mean(margin_range(dataset.evidence_span)))
+    margin = float(np.mean(source.evidence.summary.margins))
 
     def views(scenes: Scenes) -> Iterator[tuple[str, Tensor]]:
         kept = swap.kept_region(scenes, margin)

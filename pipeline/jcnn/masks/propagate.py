@@ -1,6 +1,5 @@
 """Give every image a mask, learning from the training split's drawn ones alone."""
 
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -8,19 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from jcnn.config import Settings
 from jcnn.data import selection, swap
 from jcnn.data.dataset import Dataset
-from jcnn.data.evidence import Evidence, Quality, is_small
+from jcnn.data.evidence import Evidence, Quality
 from jcnn.data.mask_kinds import spoil
 from jcnn.data.source import Source, chunks
 from jcnn.device import choose_device
-from jcnn.masks.giveaways import mark_giveaways
-from jcnn.masks.probe import DINO, Probe
+from jcnn.masks.features import PatchFeatures
+from jcnn.masks.object_probe import ObjectProbe
+from jcnn.masks.patch_probe import PatchProbe
 from jcnn.masks.segmenter import Segmenter
-from jcnn.models.backbones import SMALL, architecture_of
+from jcnn.masks.shortcut_patches import mark_shortcut_patches
+from jcnn.plan import MasksPlan
 from jcnn.progress import track
-from jcnn.training.recipe import FOR_SPOTS
 
 PARTS = 5  # One part of the drawn masks at a time is left out to measure the estimates.
 
@@ -35,69 +34,61 @@ class Estimator(Protocol):
         """Return the probability of evidence, (rows, K, h, w), at any resolution."""
 
 
-def propagate(settings: Settings, dataset: Dataset, cache: Path) -> Evidence:
-    """Return the drawn masks that the settings allow, with estimates for all other images."""
-    torch.manual_seed(settings.seed)
-    training = selection.training_rows(dataset, settings)
-    teachers = selection.mask_rows(dataset, settings)
-    evidence = drawn_evidence(settings, dataset)
+def propagate(plan: MasksPlan, dataset: Dataset) -> Evidence:
+    """Return the drawn masks that the plan allows, with estimates for all other images."""
+    torch.manual_seed(plan.seed)
+    dataset = dataset.at(plan.size)
+    evidence = drawn_evidence(plan, dataset)
     summary = evidence.summary
-    if not len(teachers):
+    if not plan.teachers:
         return evidence
 
-    device = choose_device(settings.train.device)
+    device = choose_device(plan.device)
     source = Source(dataset, evidence, device)
-    estimator = _choose_estimator(settings, source, cache, training[source.clear[training]])
-    teachers = np.random.default_rng(settings.seed).permutation(teachers)
+    estimator = _create_estimator(plan, source)
+    teachers = _shuffled(np.array(plan.teachers), dataset, plan.seed)
     summary.estimator, summary.quality = estimator.name, _measure(estimator, source, teachers)
     estimator.fit(teachers)
-    seen = _estimate(estimator, source)
+    if isinstance(estimator, PatchProbe):
+        estimator.refine()
+    _estimate(estimator, source)
+    if isinstance(estimator, ObjectProbe | PatchProbe):
+        weights = estimator.probe.state_dict().items()
+        evidence.probe = {name: value.cpu().numpy() for name, value in weights}
 
     if dataset.multilabel:
         _keep_undrawn_labels_whole(dataset, evidence, teachers)
     else:
-        # A class whose masks data.mask_count set aside is known to have evidence.
-        never_drawn = selection.undrawn_classes(dataset, selection.drawn_training_rows(dataset))
-        unclear = never_drawn if settings.data.no_evidence == "auto" else []
-        for name in selection.undrawn_classes(dataset, teachers):
-            of_class = dataset.targets[:, dataset.classes.index(name)]
-            if name in summary.no_evidence:
-                continue
-            if name in unclear and seen[training][of_class[training]].mean() < 0.5:
-                summary.no_evidence.append(name)
-                evidence.bits[of_class & ~evidence.drawn], evidence.confidence[of_class] = 0, 1
-            else:
-                summary.undrawn_classes.append(name)
-    if is_small(dataset.evidence_span):
-        mark_giveaways(Source(dataset, evidence, device), training, settings.seed)
+        undrawn = selection.undrawn_classes(dataset, teachers)
+        summary.undrawn_classes = [name for name in undrawn if name not in plan.no_evidence]
+    if plan.shortcut_patches:
+        mark_shortcut_patches(Source(dataset, evidence, device), np.array(plan.rows), plan.seed)
     return evidence
 
 
-def rows_that_matter(settings: Settings, dataset: Dataset) -> np.ndarray:
-    """Return the training rows that `propagate` reads besides those whose masks it may use."""
-    training = selection.training_rows(dataset, settings)
-    all_drawn = dataset.targets[selection.mask_rows(dataset, settings)].any(0).all()
-    unread = all_drawn and not dataset.multilabel and not is_small(dataset.evidence_span)
-    return training[:0] if unread and not dataset.no_evidence else training
-
-
-def drawn_evidence(settings: Settings, dataset: Dataset) -> Evidence:
+def drawn_evidence(plan: MasksPlan, dataset: Dataset) -> Evidence:
     """Held-out images keep their drawn masks too, for evaluation; nothing learns from those."""
-    teachers = selection.mask_rows(dataset, settings)
+    dataset = dataset.at(plan.size)
     channels = len(dataset.classes) if dataset.multilabel else 1
     evidence = Evidence.empty(len(dataset), channels, dataset.size)
     held_out = selection.has_drawn_mask(dataset) & (dataset.manifest["split"] != "train")
     for rows in chunks(np.flatnonzero(held_out), dataset.size):
         evidence.set_masks(rows, dataset.masks(rows))
-    for rows in chunks(teachers, dataset.size):
-        masks = spoil(dataset.masks(rows), settings.data.mask_kind)
-        if dataset.multilabel and (names := settings.data.mask_classes) is not None:
-            masks[:, ~np.isin(dataset.classes, names)] = False
+    for rows in chunks(np.array(plan.teachers, int), dataset.size):
+        masks = spoil(dataset.masks(rows), plan.mask_kind)
+        if dataset.multilabel and plan.mask_classes is not None:
+            masks[:, ~np.isin(dataset.classes, plan.mask_classes)] = False
         evidence.set_masks(rows, masks)
     evidence.by_user = evidence.located()
-    evidence.summary.drawn = len(teachers)
-    evidence.summary.no_evidence = selection.clear_classes(dataset, settings)
+    summary = evidence.summary
+    summary.drawn, summary.margins = len(plan.teachers), plan.margins
+    summary.no_evidence = list(plan.no_evidence)
     return evidence
+
+
+def _shuffled(rows: np.ndarray, dataset: Dataset, seed: int) -> np.ndarray:
+    """Order by content, so that new images without masks change no probe, and no cached token."""
+    return rows[np.argsort(selection.lots(dataset, rows, seed))]
 
 
 def _keep_undrawn_labels_whole(dataset: Dataset, evidence: Evidence, teachers: np.ndarray) -> None:
@@ -107,21 +98,13 @@ def _keep_undrawn_labels_whole(dataset: Dataset, evidence: Evidence, teachers: n
         evidence.bits[dataset.targets[:, channel] & ~evidence.by_user[:, channel], channel] = 255
 
 
-def _choose_estimator(
-    settings: Settings, source: Source, cache: Path, clear_rows: np.ndarray
-) -> Estimator:
-    model, small = settings.model, is_small(source.dataset.evidence_span)
-    if model.mask_backbone != "auto":
-        backbone = model.mask_backbone
-    elif model.from_folder:  # Who brings a folder may be offline.
-        backbone = model.backbone
-    elif not model.pretrained:
-        backbone = SMALL
-    else:
-        backbone = FOR_SPOTS.backbone if small else DINO
-    if not small and architecture_of(backbone).startswith("vit"):
-        return Probe(source, backbone, cache)
-    return Segmenter(source, backbone, settings, clear_rows)
+def _create_estimator(plan: MasksPlan, source: Source) -> Estimator:
+    if plan.look is None:
+        return Segmenter(source, plan)
+    features = PatchFeatures(plan.look, source)
+    if plan.estimator == "patch-probe":
+        return PatchProbe(features, np.array(plan.rows), plan.seed)
+    return ObjectProbe(features)
 
 
 def _measure(estimator: Estimator, source: Source, teachers: np.ndarray) -> Quality | None:
@@ -141,12 +124,11 @@ def _measure(estimator: Estimator, source: Source, teachers: np.ndarray) -> Qual
     return Quality(masks=len(iou), iou=float(iou.mean()), found=float(found.float().mean()))
 
 
-def _estimate(estimator: Estimator, source: Source) -> np.ndarray:
-    """Fill in the masks that are not drawn, and return in which rows evidence was really seen."""
+def _estimate(estimator: Estimator, source: Source) -> None:
+    """Fill in the masks that are not drawn."""
     dataset, evidence = source.dataset, source.evidence
     expected = dataset.targets if dataset.multilabel else ~source.clear[:, None]
     missing = expected & ~evidence.by_user
-    seen = evidence.drawn
     batches = chunks(np.flatnonzero(missing.any(1)), dataset.size)
     for rows in track(batches, "Estimating masks", len(batches)):
         probabilities = estimator.predict(rows)
@@ -155,9 +137,6 @@ def _estimate(estimator: Estimator, source: Source) -> np.ndarray:
         # Sure means that the probability lies near 1 or near 0, wherever there is any.
         sharpness = _area(probabilities**2) / _area(probabilities).clamp(min=1e-6)
         evidence.confidence[rows] = sharpness.numpy()
-        spans = (probabilities > 0.5).any(1).float().mean((1, 2)).sqrt()
-        seen[rows] = spans.numpy() > (dataset.evidence_span or 0) / 2
-    return seen
 
 
 def _to_masks(probabilities: Tensor, source: Source, rows: np.ndarray) -> Tensor:

@@ -5,15 +5,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jcnn.config import Settings
 from jcnn.data.augment import Augmentation
 from jcnn.data.batches import Batch, Batches
-from jcnn.data.evidence import margin_range
 from jcnn.data.source import Source
 from jcnn.models import losses
-from jcnn.models.backbones import SMALL, convolution, create_backbone
+from jcnn.models.backbones import convolution, create_backbone
+from jcnn.plan import MasksPlan
+from jcnn.presets import SMALL
 from jcnn.training.loop import Schedule, Trainer
-from jcnn.training.recipe import tile_for
 
 BATCH_SIZE = 16
 WIDTH = 48
@@ -43,11 +42,9 @@ class Segmenter:
     name = "a small segmenter"
     folds = 1
 
-    def __init__(
-        self, source: Source, backbone: str, settings: Settings, clear_rows: np.ndarray
-    ) -> None:
-        """`clear_rows` are training images known to hold no evidence."""
-        self.source, self.settings, self._clear_rows = source, settings, clear_rows
+    def __init__(self, source: Source, plan: MasksPlan) -> None:
+        rows, backbone = np.array(plan.rows, int), plan.backbone
+        self.source, self._plan, self._clear_rows = source, plan, rows[source.clear[rows]]
         channels = source.evidence.bits.shape[1] - 1
         self._network = Network(backbone, channels)
         self._rate = 1e-2 if backbone == SMALL else 3e-3
@@ -57,19 +54,16 @@ class Segmenter:
         """Train on these rows' masks. A second call goes on briefly from the first."""
         steps = int(np.clip(4 * len(rows), 200, 500)) // (4 if self._trained else 1)
         rate = self._rate / (3 if self._trained else 1)
-        dataset = self.source.dataset
-        changes = Augmentation(
-            degrees=25, zoom=0.25, shift=0.12, light=0.3, mirror=self.settings.train.mirror
-        )
-        tile = tile_for(dataset)
+        plan = self._plan
+        changes = Augmentation(degrees=25, zoom=0.25, shift=0.12, light=0.3, mirror=plan.mirror)
         batches = Batches(
             source=self.source,
             rows=rows,
-            seed=self.settings.seed,
+            seed=plan.seed,
             augmentation=changes,
             donors=np.concatenate([rows, self._clear_rows]),
-            margins=margin_range(dataset.evidence_span),
-            tile=tile,
+            margins=plan.margins,
+            tile=plan.tile,
         )
         schedule = Schedule(steps=steps, learning_rate=rate)
         trainer = Trainer(self._network, self._objective, schedule, self.source.device)

@@ -8,16 +8,15 @@ from torch import Tensor, nn
 
 from jcnn import files
 from jcnn.errors import JcnnError, SettingsError, suggest
-from jcnn.models.paper import PRESETS, paper_network
-
-SMALL = "small"
+from jcnn.models.paper import paper_network
+from jcnn.presets import PRESETS, SMALL
 
 
 class Backbone(nn.Module):
     """Maps (batch, 3, height, width) in [0, 1] to one feature map a stage, finest first.
 
     Attributes:
-        architecture: A name that builds the same network again, with no weights or folder.
+        architecture, model_args: Build the same network again, with no weights or folder.
         channels: Of each map that `forward` returns.
     """
 
@@ -27,6 +26,7 @@ class Backbone(nn.Module):
     def __init__(self, architecture: str, network: nn.Module, channels: list[int]) -> None:
         super().__init__()
         self.architecture, self.network, self.channels = architecture, network, channels
+        self.model_args: dict[str, Any] = {}
         facts = getattr(network, "pretrained_cfg", {})
         for name, default in (("mean", 0.0), ("std", 1.0)):
             self.register_buffer(name, torch.tensor(facts.get(name, [default] * 3)).view(3, 1, 1))
@@ -65,12 +65,21 @@ class Stages(nn.ModuleList):
         return [outputs[index] for index in self.returned]
 
 
-def create_backbone(name: str, *, pretrained: bool, stages: tuple[int, ...] = (-1,)) -> Backbone:
+def create_backbone(
+    name: str,
+    *,
+    pretrained: bool,
+    stages: tuple[int, ...] = (-1,),
+    model_args: dict[str, Any] | None = None,
+    final_norm: bool = True,
+) -> Backbone:
     """Build `small`, a paper preset, a timm model by name, or one from a timm model folder.
 
     Args:
         pretrained: Fetch a named timm model's weights. A folder's are always read.
         stages: Which stages' maps to return. The last has stride 8 in `small`, 32 in a ResNet.
+        model_args: timm's, for a model that once came from a folder.
+        final_norm: Read a transformer after its last norm. Models of formats 1 and 2 lack it.
     """
     if name in PRESETS:
         preset = PRESETS[name]
@@ -83,9 +92,11 @@ def create_backbone(name: str, *, pretrained: bool, stages: tuple[int, ...] = (-
             nn.Sequential(convolution(32, 64, stride=2), convolution(64, 64), convolution(64, 64)),
         ]
         return Backbone(name, Stages(list(blocks), stages), [widths[index] for index in stages])
-    network = _timm_network(name, pretrained, stages)
-    channels = network.feature_info.channels()
-    return Backbone(network.pretrained_cfg["architecture"], network, channels)
+    architecture, model_args = describe(name, model_args or {})
+    network = _feature_network(name, pretrained, stages, model_args, final_norm)
+    backbone = Backbone(architecture, network, network.feature_info.channels())
+    backbone.model_args = model_args
+    return backbone
 
 
 def convolution(before: int, after: int, stride: int = 1) -> nn.Sequential:
@@ -113,30 +124,46 @@ def architecture_of(name: str) -> str:
     return name.removeprefix("timm/")
 
 
-def _timm_network(name: str, pretrained: bool, stages: tuple[int, ...]) -> Any:
+def describe(name: str, model_args: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return the timm name and arguments that build a folder's network without the folder."""
+    if (config := Path(name, "config.json").expanduser()).is_file():
+        model_args = files.read_json(config).get("model_args", {})
+    return architecture_of(name), model_args
+
+
+def create_timm_model(name: str, pretrained: bool, options: dict[str, Any]) -> Any:
+    """A folder's weights are always read."""
     import timm
 
-    source = architecture = architecture_of(name)
+    source = architecture_of(name)
     if (folder := Path(name).expanduser()).is_dir():
         source, pretrained = f"local-dir:{folder}", True
-    facts = timm.get_pretrained_cfg(architecture)
-    fixed_size = facts is not None and facts.fixed_input_size
-    options: dict[str, Any] = {"dynamic_img_size": True, "dynamic_img_pad": True}
     try:
-        network: Any = timm.create_model(
-            source,
-            pretrained=pretrained,
-            features_only=True,
-            out_indices=stages,
-            **(options if fixed_size else {}),
-        )
+        return timm.create_model(source, pretrained=pretrained, **options)
     except Exception as error:  # The hub's client, its transport and timm each have their own.
         raise JcnnError(
             f"The network {name} could not be loaded: {error}\nWithout access to huggingface.co, "
             "point model.backbone (or mask_backbone) at a folder, or set model.pretrained to false."
         ) from error
-    if getattr(network, "norm", None) is False:
-        network.norm = True  # A transformer's features are meant to be read after its last norm.
+
+
+def _feature_network(
+    name: str, pretrained: bool, stages: tuple[int, ...], options: dict[str, Any], final_norm: bool
+) -> Any:
+    import timm
+    from timm.models._features import FeatureGetterNet
+
+    facts = timm.get_pretrained_cfg(architecture_of(name))
+    if facts is not None and facts.fixed_input_size:
+        options = options | {"dynamic_img_size": True, "dynamic_img_pad": True}
+    reading = {"features_only": True, "out_indices": stages}
+    network = create_timm_model(name, pretrained, options | reading)
+    if isinstance(network, FeatureGetterNet):
+        if final_norm:  # timm has pruned it by now, and takes no option to keep it.
+            whole = create_timm_model(name, pretrained, options)
+            network = FeatureGetterNet(whole, stages, norm=True)
+            network.pretrained_cfg = whole.pretrained_cfg
+        network.norm = True
     with torch.no_grad():
         channels = _channels_of(network.eval())
     if channels != network.feature_info.channels():

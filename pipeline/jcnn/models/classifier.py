@@ -1,25 +1,32 @@
 """The classifier, and the folder that stores it: safetensors weights and one JSON file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jcnn import files, layout
+from jcnn import files, layout, plan
 from jcnn.device import Device
 from jcnn.errors import DataError
 from jcnn.models import losses
 from jcnn.models.backbones import Backbone, create_backbone
-from jcnn.models.heads import ClassMapHead, FeatureMapHead, Output, Pooling
-from jcnn.models.paper import PRESETS, initialise_like_keras
+from jcnn.models.heads import ClassMapHead, FeatureMapHead, Output
+from jcnn.models.looks import Look, create_look
+from jcnn.models.paper import initialise_like_keras
+from jcnn.models.token_heads import MeanHead, PeakHead
+from jcnn.models.vit import FrozenViT
+from jcnn.presets import PRESETS
+
+# What formats 1 and 2 took for granted.
+EARLIER_FORMATS = {"format_version": 3, "final_norm": False, "grey_scale": "full-range"}
 
 
 class Check(BaseModel):
@@ -35,25 +42,27 @@ class Check(BaseModel):
 class Spec(BaseModel):
     """All but the weights that is needed to rebuild a model, feed it and trace its origin."""
 
-    format_version: Literal[1, 2] = 1
+    model_config = ConfigDict(protected_namespaces=())
+
+    format_version: Literal[3] = 3
     backbone: str
+    model_args: dict[str, Any] = {}
+    final_norm: bool = True
     stages: tuple[int, ...] = (-1,)  # Those of the backbone that the head reads.
-    head: Literal["class-maps", "feature-maps"] = "class-maps"
-    pooling: Pooling = "mean"
+    look: plan.Look | None = Field(None, discriminator="kind")  # Where the backbone is frozen.
+    head: plan.Head = "class-maps"
+    pooling: plan.Pooling = "mean"
     classes: list[str]
     multilabel: bool = False
     no_evidence: list[str] = []
     preprocessing: Literal["fit"] = "fit"  # `jcnn.data.images.fit`, then RGB in [0, 1].
+    grey_scale: Literal["full-range", "robust"] = "robust"
     size: tuple[int, int]
     thresholds: dict[str, float] = {}
     data_hash: str | None = None
-    settings_hash: str | None = None
+    settings_hash: str | None = None  # The key of its plan.
     history: list[Check] = []
     chosen_step: int | None = None
-
-    def model_post_init(self, _: object) -> None:
-        """Take the oldest format that describes the model, so that most releases can open it."""
-        self.format_version = 1 if self.stages == (-1,) else 2
 
     def name(self, answer: np.ndarray) -> str:
         """Spell out one boolean a class, joining several classes with semicolons."""
@@ -61,15 +70,25 @@ class Spec(BaseModel):
 
 
 class Classifier(nn.Module):
-    """Maps images, (batch, 3, height, width) in [0, 1], to logits and activation maps."""
+    """Maps images, (batch, 3, height, width) in [0, 1], to logits and activation maps.
 
-    def __init__(self, spec: Spec, backbone: Backbone | None = None) -> None:
+    Attributes:
+        store: If set, gives a frozen look's tokens in its place, where no gradient is needed.
+    """
+
+    def __init__(self, spec: Spec, backbone: Backbone | Look | None = None) -> None:
+        """Without a `backbone`, its weights are yet to be loaded."""
         super().__init__()
-        self.backbone = backbone or create_backbone(
-            spec.backbone, pretrained=False, stages=spec.stages
-        )
-        self.spec = spec.model_copy(update={"backbone": self.backbone.architecture})
-        self.head = _create_head(self.spec, sum(self.backbone.channels))
+        backbone = backbone or _create_backbone(spec)
+        self.backbone: nn.Module = backbone
+        self.store: Callable[[Tensor], Tensor] | None = None
+        if isinstance(backbone, Look):
+            rebuilt: dict[str, Any] = {"look": backbone.spec, "backbone": backbone.architecture}
+            self.head = _create_token_head(spec, backbone)
+        else:
+            rebuilt = {"backbone": backbone.architecture, "model_args": backbone.model_args}
+            self.head = _create_head(spec, sum(backbone.channels))
+        self.spec = spec.model_copy(update=rebuilt)
         if spec.backbone in PRESETS:
             self.apply(initialise_like_keras)
 
@@ -77,7 +96,11 @@ class Classifier(nn.Module):
         return self.head(self.features(images))
 
     def features(self, images: Tensor) -> Tensor:
-        """Return the head's input: the backbone's stages side by side, on the finest one's grid."""
+        """Return the head's input: a look's tokens, or stages side by side on the finest grid."""
+        if self.spec.look:
+            return (self.store if self.store and not images.requires_grad else self.backbone)(
+                images
+            )
         finest, *coarser = self.backbone(images)
         enlarged = [
             functional.interpolate(maps, finest.shape[2:], mode="bilinear") for maps in coarser
@@ -119,10 +142,19 @@ class Classifier(nn.Module):
         return losses.jcnn_f_loss(maps, masks, mean=mean)
 
     def save(self, folder: Path) -> None:
-        weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
+        """Frozen weights get a file of their own, which DVC then stores once for all runs."""
+        frozen = {
+            f"{path}.network.{name}": value
+            for path, part in self.named_modules()
+            if isinstance(part, FrozenViT)
+            for name, value in part.stored_weights().items()
+        }
+        own = {k: v.cpu().contiguous() for k, v in self.state_dict().items() if k not in frozen}
         with files.atomic(folder) as draft:
             files.write_json(draft / layout.MODEL_SPEC, self.spec.model_dump(mode="json"))
-            (draft / layout.MODEL_WEIGHTS).write_bytes(save(weights))
+            (draft / layout.MODEL_WEIGHTS).write_bytes(save(own))
+            if frozen:
+                (draft / layout.FROZEN_WEIGHTS).write_bytes(save(frozen))
 
 
 @contextmanager
@@ -151,7 +183,9 @@ def read_spec(folder: Path) -> Spec:
             "Run `dvc repro` in a project to train one, or name another with --model."
         )
     try:
-        return Spec.model_validate_json(path.read_bytes())
+        stored = TypeAdapter(dict[str, Any]).validate_json(path.read_bytes())
+        earlier = stored.get("format_version") in (1, 2)
+        return Spec.model_validate(stored | EARLIER_FORMATS if earlier else stored)
     except ValidationError as error:
         fault = error.errors()[0]
         raise DataError(
@@ -163,14 +197,36 @@ def read_spec(folder: Path) -> Spec:
 def load_model(folder: str | Path) -> Classifier:
     """Load a model folder, such as a project's `build/guided`, on the CPU and in eval mode."""
     model = Classifier(read_spec(Path(folder)))
-    weights = Path(folder, layout.MODEL_WEIGHTS)
+    names = [layout.MODEL_WEIGHTS, *([layout.FROZEN_WEIGHTS] if model.spec.look else [])]
+    paths = [Path(folder, name) for name in names]
     try:
-        model.load_state_dict(load_file(weights))
+        weights = {name: value for path in paths for name, value in load_file(path).items()}
+        model.load_state_dict(weights, assign=model.spec.look is not None)
     except (SafetensorError, RuntimeError, FileNotFoundError):
         raise DataError(
-            f"{weights} is missing, damaged or from another model. Copy the model again."
+            f"{' or '.join(map(str, paths))} is missing, damaged or from another model. "
+            "Copy the model again."
         ) from None
     return model.eval()
+
+
+def _create_backbone(spec: Spec) -> Backbone | Look:
+    if spec.look:
+        classes = len(spec.classes)
+        return create_look(spec.look, classes, multilabel=spec.multilabel, pretrained=False)
+    return create_backbone(
+        spec.backbone,
+        pretrained=False,
+        stages=spec.stages,
+        model_args=spec.model_args,
+        final_norm=spec.final_norm,
+    )
+
+
+def _create_token_head(spec: Spec, look: Look) -> nn.Module:
+    if look.spec.kind == "scored":
+        return PeakHead(len(spec.classes), look.grid)
+    return MeanHead(look.channels, len(spec.classes), look.grid, shared=spec.head == "feature-maps")
 
 
 def _create_head(spec: Spec, channels: int) -> nn.Module:

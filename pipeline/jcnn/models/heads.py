@@ -1,12 +1,13 @@
 """Heads that turn a backbone's features into logits and the maps that the jCNN loss guides."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-Pooling = Literal["mean", "power", "max"]
+from jcnn.plan import Pooling
+
 POWER = 4
 
 

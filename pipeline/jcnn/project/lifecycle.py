@@ -10,8 +10,8 @@ from jcnn import config, files, layout
 from jcnn.errors import JcnnError, SettingsError
 from jcnn.project import git, template
 from jcnn.project.stamp import check_backbones
+from jcnn.startup import PROJECT_FORMAT
 
-FORMAT_VERSION = 1
 VERSION_FILE = "jcnn.json"
 PIPELINE_FILES = ("stages", "studies", "dvc.yaml", "params.yaml", VERSION_FILE)
 HOUSEKEEPING_FILES = (".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore")
@@ -73,7 +73,7 @@ def upgrade_project(folder: Path) -> None:
     """Replace the project's stages with this release's, and add the settings that it lacks."""
     if not (folder / VERSION_FILE).is_file():
         raise JcnnError(f"{folder} has no {VERSION_FILE}, so `jcnn init` did not make it.")
-    if files.read_json(folder / VERSION_FILE)["format_version"] > FORMAT_VERSION:
+    if files.read_json(folder / VERSION_FILE)["format_version"] > PROJECT_FORMAT:
         raise JcnnError(f"{folder} is from a newer jcnn. Upgrade the package, not the project.")
     if changed := git.run(folder, "status", "--porcelain", "stages", "dvc.yaml"):
         raise JcnnError(f"An upgrade would overwrite these changes. Commit them first:\n{changed}")
@@ -83,4 +83,4 @@ def upgrade_project(folder: Path) -> None:
 
 
 def _write_version(folder: Path, identity: str) -> None:
-    files.write_json(folder / VERSION_FILE, {"format_version": FORMAT_VERSION, "id": identity})
+    files.write_json(folder / VERSION_FILE, {"format_version": PROJECT_FORMAT, "id": identity})

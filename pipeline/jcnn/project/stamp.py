@@ -5,10 +5,11 @@ from pathlib import Path
 import jcnn
 from jcnn import files, layout
 from jcnn.config import Settings
+from jcnn.versions import library_versions
 
 
 def stamp(settings: Settings) -> dict[str, object]:
-    """Return hashes of the library and of backbones read from folders. Refuse unknown names."""
+    """Return what is installed, and the hashes of backbone folders. Refuse unknown names."""
     named = named_backbones(settings)
     # Checking a name imports torch, which a run with nothing to do should not wait for.
     if named and not (checked := layout.cache() / "backbones" / files.hash_value(named)).exists():
@@ -18,6 +19,7 @@ def stamp(settings: Settings) -> dict[str, object]:
     return {
         "version": jcnn.__version__,
         "source": files.hash_folder(Path(jcnn.__file__).parent, (".py", ".html")),
+        "libraries": library_versions(),
         "backbones": [files.hash_folder(folder) for folder in folders if folder.is_dir()],
     }
 

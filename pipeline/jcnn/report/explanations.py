@@ -89,7 +89,7 @@ class Explainer:
         found, pixels = _files_among(paths), []
         for index in rng.permutation(len(found))[:MOST_SAMPLES]:
             with _reading(found[index]):
-                slices = list(decode(found[index], size).values())
+                slices = list(decode(found[index], size, self.model.spec.grey_scale).values())
             pixels.append(slices[rng.integers(len(slices))])
         samples = self._upload(np.stack(pixels))
         mean = to_pixels(samples.mean(0, keepdim=True))[0]
@@ -99,7 +99,7 @@ class Explainer:
         canvas = self.model.spec.size
         with _reading(path):
             own = read_header(path).size
-            fitted, originals = decode(path, canvas), decode(path, own)
+            fitted, originals = (decode(path, s, self.model.spec.grey_scale) for s in (canvas, own))
         for index, pixels in fitted.items():
             numbered = name if index is None else f"{name}_{index:03}"
             self._refuse_to_replace(numbered)

@@ -6,7 +6,6 @@ from jcnn.data import selection
 from jcnn.evaluation.evaluate import Evaluation, Result
 from jcnn.intervals import Estimate
 from jcnn.shortcuts.audit import Audit
-from jcnn.training.recipe import choose_recipe
 
 IMBALANCE = 3  # The commonest class is at least this many times the rarest.
 INTERVENTIONS = {
@@ -59,11 +58,11 @@ def data_notes(evaluation: Evaluation) -> list[str]:
     """Return what a reader must know about the masks, the classes and the thresholds."""
     dataset, settings = evaluation.source.dataset, evaluation.settings
     notes = evaluation.source.evidence.summary.sentences()
-    counts = dataset.targets[selection.training_rows(dataset, settings)].sum(0)
+    counts = dataset.targets[evaluation.plan.baseline.rows].sum(0)
     if counts.max() >= IMBALANCE * counts.min():
         rarest, commonest = (dataset.classes[index] for index in (counts.argmin(), counts.argmax()))
         remedy = (
-            "Training drew every class equally often"
+            "Training weighed every class alike"
             if settings.train.balance
             else "Training did not make up for it"
         )
@@ -71,7 +70,7 @@ def data_notes(evaluation: Evaluation) -> list[str]:
             f"The classes are uneven: {counts.max()} training images of {commonest}, "
             f"{counts.min()} of {rarest}. {remedy}; read each class's recall, not just accuracy."
         )
-    if choose_recipe(settings, dataset, 1).tile and len(evaluation.results()) > 1:
+    if evaluation.plan.baseline.fine_tuning.tile and len(evaluation.results()) > 1:
         notes.append(
             "The evidence is tiny, so training takes tiles where masks say where to cut. The plain "
             "model has no masks, and took as many steps on fewer, whole images."

@@ -29,6 +29,7 @@ def render(evaluation: Evaluation, warnings: list[dict[str, Any]]) -> str:
         splits=dataset.manifest["split"].value_counts().to_dict(),
         cases=dataset.targets[evaluation.rows].sum(0).tolist(),
         warnings=warnings,
+        choices=evaluation.plan.choices,
         settings={
             key: value
             for key, value in evaluation.settings.flat().items()

@@ -44,7 +44,9 @@ def answer(model: Classifier, contents: list[bytes], *, heatmap: bool) -> pd.Dat
 def _heatmap(model: Classifier, path: Path) -> str:
     """Return the answer's Grad-CAM as a grey PNG in base64, in the image's own proportions."""
     size = model.spec.size
-    heat = canvas_heat(model, images.decode(path, size)[None], choose_device())
+    heat = canvas_heat(
+        model, images.decode(path, size, model.spec.grey_scale)[None], choose_device()
+    )
     grey = (255 * heat[images.window(read_header(path).size, size)]).round().astype(np.uint8)
     Image.fromarray(grey).save(file := io.BytesIO(), "PNG")
     return base64.b64encode(file.getvalue()).decode()

@@ -7,6 +7,7 @@ from jcnn import config, layout
 from jcnn.config import Settings
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
+from jcnn.data.features import use_store
 from jcnn.data.source import Source
 from jcnn.device import choose_device
 from jcnn.errors import DataError, JcnnError
@@ -27,13 +28,15 @@ def audit_on_folders(model: Classifier, settings: Settings) -> Audit:
     """Convert the data and estimate its masks in a temporary folder, then audit on it."""
     from jcnn.intake.convert import convert, preflight
     from jcnn.masks.propagate import propagate
+    from jcnn.planning.make import make_plan
 
     preflight(settings)
     with tempfile.TemporaryDirectory() as folder:
         converted, cache = Path(folder, "dataset"), Path(folder, "cache")
         convert(settings, converted, cache, Path(folder, "splits.csv"))
         dataset = Dataset(converted, cache)
-        return _audit(model, settings, dataset, propagate(settings, dataset, cache))
+        evidence = propagate(make_plan(settings, dataset).masks, dataset)
+        return _audit(model, settings, dataset, evidence)
 
 
 def _audit(model: Classifier, settings: Settings, dataset: Dataset, evidence: Evidence) -> Audit:
@@ -44,5 +47,7 @@ def _audit(model: Classifier, settings: Settings, dataset: Dataset, evidence: Ev
             f"The model knows {', '.join(spec.classes)}."
         )
     device = choose_device(settings.train.device)
+    dataset = dataset.at(evidence.size, spec.grey_scale)
+    use_store(model, dataset.cache_dir, device)
     material = held_out_material(Source(dataset, evidence, device))
     return run_audit([answering(model, dataset, device)], material)[0]

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
-from jcnn.data.evidence import Quality, margin_range
+from jcnn.data.evidence import Quality
 from jcnn.data.images import fit
 from jcnn.data.source import Source
 from jcnn.data.swap import Scenes
@@ -55,7 +55,7 @@ def held_out_material(source: Source) -> Material:
         reserve=reserves if estimated else reserves[exact[reserves]],
         donors=np.concatenate(donors),
         clear=source.clear,
-        margin=float(np.mean(margin_range(dataset.evidence_span))),
+        margin=float(np.mean(evidence.summary.margins)),
         quality=(evidence.summary.quality or UNMEASURED) if estimated else None,
     )
 

@@ -6,19 +6,18 @@ from pathlib import Path
 from filelock import FileLock
 
 from jcnn import device, files, layout
-from jcnn.config import Settings
-from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
-from jcnn.data.source import Source
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.evaluation.robustness import measure_robustness
 from jcnn.intervals import rounded
-from jcnn.masks.propagate import drawn_evidence, propagate, rows_that_matter
+from jcnn.masks.propagate import drawn_evidence, propagate
 from jcnn.models.classifier import Classifier, load_model
+from jcnn.plan import MasksPlan, Plan
 from jcnn.report.gallery import heatmap_strip
-from jcnn.studies.cells import FIGURES, ROBUSTNESS, Cell, masks_recipe
-from jcnn.training.train import is_guided, train
+from jcnn.studies.cells import FIGURES, ROBUSTNESS, Cell
+from jcnn.training.calibrate import calibrate
+from jcnn.training.train import train
 
 
 def run_cell(cell: Cell) -> None:
@@ -33,50 +32,57 @@ def run_cell(cell: Cell) -> None:
         files.write_json(cell.folder / FIGURES, figures)
         return
 
-    dataset = Dataset(cell.data, cell.home / layout.CACHE)
-    model, yardstick = _model(cell, dataset), _masks(cell, cell.yardstick, dataset)
-    source = Source(dataset, yardstick, device.choose_device(cell.settings.train.device))
-    if not (cell.folder / FIGURES).exists():
-        evaluation = evaluate(cell.settings, dataset, yardstick, model, model)
-        with files.atomic(cell.folder / "heatmaps.png") as draft:
-            heatmap_strip(model, source).save(draft)
-        accuracy = evaluation.guided.scores.accuracy
-        interval = {
-            "accuracy_low": rounded(accuracy and accuracy.low),
-            "accuracy_high": rounded(accuracy and accuracy.high),
-            "test_images": len(evaluation.rows),
-        }
-        files.write_json(cell.folder / FIGURES, evaluation.metrics()["guided"] | interval)
+    assert cell.plan and cell.yardstick  # noqa: PT018 - only an experiment lacks them.
+    dataset = Dataset(cell.data, cell.home / layout.CACHE, cell.plan.guided.size)
+    model, yardstick = _model(cell, cell.plan, dataset), _masks(cell, cell.yardstick, dataset)
+    evaluation = evaluate(cell.settings, cell.plan, dataset, yardstick, model, model)
+    with files.atomic(cell.folder / "heatmaps.png") as draft:
+        heatmap_strip(model, evaluation.source).save(draft)
     if cell.robustness:
-        files.write_json(cell.folder / ROBUSTNESS, measure_robustness(model, source))
+        files.write_json(cell.folder / ROBUSTNESS, measure_robustness(model, evaluation.source))
+    accuracy = evaluation.guided.scores.accuracy
+    interval = {
+        "accuracy_low": rounded(accuracy and accuracy.low),
+        "accuracy_high": rounded(accuracy and accuracy.high),
+        "test_images": len(evaluation.rows),
+    }
+    files.write_json(cell.folder / FIGURES, evaluation.metrics()["guided"] | interval)
 
 
-def _model(cell: Cell, dataset: Dataset) -> Classifier:
-    if not cell.model.exists():
-        evidence, cache = _guidance(cell, dataset), cell.home / layout.CACHE
-        train(cell.settings, dataset, evidence, cache=cache, stamp=cell.stamp).save(cell.model)
+def _model(cell: Cell, plan: Plan, dataset: Dataset) -> Classifier:
+    """Train once for all the cells whose plans say the same."""
+    folder = cell.shared / "models" / plan.guided.key
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            train(plan.guided, dataset, _guidance(cell, plan, dataset)).save(folder)
+            _share(folder / layout.FROZEN_WEIGHTS, cell.shared / "backbones")
+    calibrate(folder, cell.model, dataset, plan.masks, cell.settings.train.recall)
     return load_model(cell.model)
 
 
-def _guidance(cell: Cell, dataset: Dataset) -> Evidence | None:
-    """Return the masks to train with, or None where the pipeline would train a plain model."""
-    if not cell.guided:
+def _share(weights: Path, pool: Path) -> None:
+    """Keep frozen weights on disk once, not once a cell."""
+    if weights.exists():
+        if (pooled := pool / files.hash_file(weights)).exists():
+            source, target = pooled, weights
+        else:
+            source, target = weights, pooled
+        with files.atomic(target) as draft:
+            files.link_or_copy(source, draft)
+
+
+def _guidance(cell: Cell, plan: Plan, dataset: Dataset) -> Evidence | None:
+    if (guidance := plan.guided.guidance) is None:
         return None
-    settings = cell.settings
-    estimates = settings.guidance.propagate or settings.guidance.swap
-    evidence = _masks(cell, settings, dataset) if estimates else drawn_evidence(settings, dataset)
-    return evidence if is_guided(settings, evidence) else None
+    if guidance.propagate or guidance.swap:
+        return _masks(cell, plan.masks, dataset)
+    return drawn_evidence(plan.masks, dataset)
 
 
-def _masks(cell: Cell, settings: Settings, dataset: Dataset) -> Evidence:
+def _masks(cell: Cell, plan: MasksPlan, dataset: Dataset) -> Evidence:
     """Estimate masks once for all the cells that would get the same."""
-    rows = [selection.mask_rows(dataset, settings), rows_that_matter(settings, dataset)]
-    data = [dataset.data_hash, dataset.size, dataset.manifest["key"].tolist()]
-    key = files.hash_value(
-        [data, [part.tolist() for part in rows], masks_recipe(settings), cell.stamp]
-    )
-    folder: Path = cell.folder.parents[1] / "masks" / key
+    folder = cell.shared / "masks" / plan.key
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            propagate(settings, dataset, cell.home / layout.CACHE).save(folder)
+            propagate(plan, dataset).save(folder)
     return Evidence.load(folder)

@@ -1,4 +1,4 @@
-"""From a study to its cells, each named by the hash of its data, settings and code."""
+"""From a study to its cells, each named by the hash of its plan."""
 
 import itertools
 import math
@@ -13,23 +13,20 @@ from jcnn.config import Settings
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.errors import DataError, SettingsError
-from jcnn.project.stamp import stamp
+from jcnn.plan import MasksPlan, Plan
+from jcnn.planning.make import make_plan
+from jcnn.planning.origin import code_hash
 from jcnn.studies import datasets
 from jcnn.studies.definition import Experiment, Study
+from jcnn.versions import library_versions
 
 MOST_CELLS = 10_000
 EACH_CLASS, MOST_CLASSES = "each", 5
 SIZE, MASKS, MASK_CLASSES = "data.train_size", "data.mask_count", "data.mask_classes"
 ALL_MASKS = {SIZE: None, MASKS: None, MASK_CLASSES: None, "data.mask_kind": "exact"}
+WORKER = "jcnn.studies.cell"
 FIGURES, ROBUSTNESS = "figures.json", "robustness.json"
-
-# Settings, by how their keys begin.
-GUIDANCE = ("method", "alpha", "guidance.", "data.mask_")
-NOT_FOR_TRAINING = ("tracking.", "promotion.", "study.")
-IN_THE_DATA = (  # The converted data's hash and size stand for these.
-    *("data.images", "data.annotations", "data.labels", "data.foreground"),
-    *("data.size", "data.val_share", "data.test_share"),
-)
+GUIDANCE = ("method", "alpha", "guidance.", "data.mask_")  # Settings, by how their keys begin.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +36,7 @@ class Cell:
     Attributes:
         folder: Where its outcome is kept. Cells that would do the same work share one.
         data: The converted data set, or an experiment's source.
-        yardstick: The settings of the masks that every cell of the study is judged by.
-        guided: Whether masks may take part in training. If not, it needs none estimated.
+        yardstick: The masks that every cell of the study is judged by.
     """
 
     varied: dict[str, Any]
@@ -48,12 +44,20 @@ class Cell:
     folder: Path
     home: Path
     data: Path
-    stamp: object
-    yardstick: Settings
-    guided: bool = False
+    plan: Plan | None = None
+    yardstick: MasksPlan | None = None
     robustness: bool = False
     experiment: Experiment | None = None
     quick: bool = False
+
+    @property
+    def guided(self) -> bool:
+        return self.plan is not None and self.plan.guided.guidance is not None
+
+    @property
+    def shared(self) -> Path:
+        """The folder of the masks and models that cells have in common."""
+        return self.folder.parents[1]
 
     @property
     def variant(self) -> str:
@@ -85,12 +89,11 @@ def spell(value: Any) -> str:
     return "all" if value is None else str(value)
 
 
-def plan(study: Study) -> list[Cell]:
+def list_cells(study: Study) -> list[Cell]:
     """Return the cells, having converted any data that they need."""
     if study.definition.experiment:
         return _experiment_cells(study)
     project, opened = config.load(layout.PARAMS), dict[str, tuple[Path, Dataset]]()
-    stamps: dict[config.ModelSettings, object] = {}
 
     def data_of(settings: Settings) -> tuple[Path, Dataset]:
         if (key := files.hash_value(datasets.conversion(settings))) not in opened:
@@ -107,22 +110,20 @@ def plan(study: Study) -> list[Cell]:
         settings = study.settings({**varied, "seed": seed})
         folder, dataset = data_of(settings)
         on_data = {key: value for key, value in varied.items() if key.startswith("data.")}
-        yardstick = study.settings({**on_data, **ALL_MASKS})
-        if settings.model not in stamps:
-            stamps[settings.model] = stamp(settings)
-        guided = settings.method != "cnn" and settings.data.mask_count != 0
-        guided = guided and len(selection.drawn_training_rows(dataset)) > 0
-        work = [_training(settings, guided), masks_recipe(yardstick), stamps[settings.model]]
+        plan = make_plan(settings, dataset)
+        judged = {**on_data, **ALL_MASKS, "data.size": list(plan.guided.size)}
+        yardstick = make_plan(study.settings(judged), dataset).masks
+        # The yardstick is for evaluation, and the last two are all else that the figures follow.
+        work = [plan.guided.key, yardstick.key, settings.train.recall, code_hash(WORKER)]
         cells.append(
             Cell(
                 varied=varied,
                 settings=settings,
-                folder=_folder([dataset.data_hash, dataset.size, dataset.no_evidence, work]),
+                folder=_folder(work),
                 home=layout.home(),
                 data=folder,
-                stamp=stamps[settings.model],
+                plan=plan,
                 yardstick=yardstick,
-                guided=guided,
                 robustness=study.definition.robustness,
             )
         )
@@ -137,19 +138,6 @@ def plan(study: Study) -> list[Cell]:
 
 def _compares_guidance(vary: dict[str, list[Any]]) -> bool:
     return any(key.startswith(GUIDANCE) and len(values) > 1 for key, values in vary.items())
-
-
-def masks_recipe(settings: Settings) -> list[Any]:
-    """Return what `propagate` reads besides the data and the choice of rows."""
-    data = settings.data.model_dump(include={"no_evidence", "mask_classes", "mask_kind"})
-    return [settings.seed, data, settings.model.model_dump(), settings.train.mirror]
-
-
-def _training(settings: Settings, guided: bool) -> Any:
-    """Return all but the settings known not to matter, so that no model is wrongly shared."""
-    ignored = (*NOT_FOR_TRAINING, *IN_THE_DATA, *(() if guided else GUIDANCE))
-    used = {key: value for key, value in settings.flat().items() if not key.startswith(ignored)}
-    return used, settings.method == "jcnn-f"  # That method's twin has its head.
 
 
 def _fitted(study: Study, dataset: Dataset) -> dict[str, list[Any]]:
@@ -193,7 +181,7 @@ def _experiment_cells(study: Study) -> list[Cell]:
     source = base.study.mnist if experiment == "ace-digits" else layout.PETS
     if not source.is_dir():
         raise DataError(f"{source} is missing. Put MNIST's IDX files there, or set study.mnist.")
-    code = files.read_json(layout.STAMP)
+    code = code_hash(WORKER), library_versions()
     work = [experiment, study.quick, code, files.hash_folder(source)]
     return [
         Cell(
@@ -202,8 +190,6 @@ def _experiment_cells(study: Study) -> list[Cell]:
             folder=_folder([work, seed]),
             home=layout.home(),
             data=source.resolve(),
-            stamp=code,
-            yardstick=base,
             experiment=experiment,
             quick=study.quick,
         )

@@ -7,13 +7,12 @@ from jcnn import files, layout
 from jcnn.config import Settings
 
 SOURCES = {"images", "annotations", "labels"}
-AFTER_CONVERSION = {"train_size", "mask_count", "mask_classes", "mask_kind"}
+AFTER_CONVERSION = {"train_size", "mask_count", "mask_classes", "mask_kind", "size"}
 
 
 def conversion(settings: Settings) -> dict[str, Any]:
     """Return the settings that `convert` reads."""
-    data = settings.data.model_dump(mode="json", exclude=AFTER_CONVERSION)
-    return data | {"pretrained": settings.data.size == "auto" and settings.model.has_weights}
+    return settings.data.model_dump(mode="json", exclude=AFTER_CONVERSION)
 
 
 def reads_project_files(settings: Settings, project: Settings) -> bool:

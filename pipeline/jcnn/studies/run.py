@@ -7,20 +7,20 @@ import pandas as pd
 
 from jcnn import files, layout
 from jcnn.errors import JcnnError
-from jcnn.studies.cells import Cell, plan, spell
+from jcnn.studies.cells import Cell, list_cells, spell
 from jcnn.studies.definition import Study
 from jcnn.studies.runners import run_cells
 
 
 def describe(study: Study) -> list[str]:
     """Say what a run would do."""
-    cells = plan(study)
+    cells = list_cells(study)
     lines = [f"  {'done     ' if cell.finished else 'would run'}  {cell.name}" for cell in cells]
     return [*lines, _tally(study, cells)]
 
 
 def run_study(study: Study) -> None:
-    cells = plan(study)
+    cells = list_cells(study)
     print(_tally(study, cells), flush=True)
     waiting, faults, started = _waiting(cells), {}, time.monotonic()
     for done, (cell, fault) in enumerate(run_cells(waiting, study.settings()), start=1):

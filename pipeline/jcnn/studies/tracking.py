@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jcnn import files
+from jcnn import files, layout
 from jcnn.project.lifecycle import project_id
 from jcnn.studies.cells import Cell
 from jcnn.studies.definition import Study, receipt_of
@@ -19,7 +19,7 @@ def log_study(study: Study, cells: list[Cell], home: Path, *, complete: bool) ->
     """Log what the store lacks. Other code, data or settings get a new parent run."""
     settings = study.settings()
     shared = publish.defining_params(settings)
-    inputs = [cells[0].stamp, files.hash_folder(cells[0].data), study.seeds]
+    inputs = [files.read_json(layout.STAMP), files.hash_folder(cells[0].data), study.seeds]
     key = files.hash_value(
         [project_id(home), study.name, study.definition.model_dump(), shared, inputs]
     )

@@ -27,8 +27,10 @@ COMMIT_TAG = "mlflow.source.git.commit"
 LONGEST_VALUE = 6000  # MLflow's limit. The run's params.yaml has every value whole.
 MODELS = {"guided": layout.GUIDED, "baseline": layout.PLAIN}
 RUN_FILES = (layout.PARAMS, layout.METRICS, layout.REPORT, layout.STAMP, *MODELS.values())
-SERVING_NEEDS = "numpy pandas pillow pydantic pyyaml safetensors tifffile timm torch torchvision"
-MEDICAL_NEEDS = "h5py nibabel pydicom pynrrd"
+SERVING_NEEDS = (
+    "imagecodecs numpy pandas pillow pydantic pyyaml safetensors tifffile timm torch torchvision"
+)
+MEDICAL_NEEDS = "h5py nibabel pydicom pyjpegls pynrrd"
 
 
 def publish(settings: Settings, home: Path) -> tuple[str, bool]:
@@ -47,10 +49,11 @@ def publish(settings: Settings, home: Path) -> tuple[str, bool]:
 
 
 def run_key(settings: Settings, folder: Path) -> str:
-    """Hash the settings and the outcome of the run in a folder."""
+    """Hash the outcome of the run in a folder. Each model holds the key of its plan."""
     models = (files.hash_folder(folder / model) for model in MODELS.values())
-    outcome = [files.read_json(folder / layout.METRICS), *models]
-    return files.hash_value([defining_params(settings), outcome])
+    # A new margin asks for a new decision, and another experiment or name for a run of its own.
+    handling = settings.promotion.margin, settings.tracking.experiment, settings.tracking.model
+    return files.hash_value([files.read_json(folder / layout.METRICS), *models, handling])
 
 
 @contextmanager

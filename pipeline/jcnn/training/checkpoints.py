@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from jcnn.data.batches import Batches
-from jcnn.data.selection import strata
+from jcnn.data.selection import balancing_weights
 from jcnn.models.classifier import Check, Classifier, Spec, is_right
 from jcnn.training.loop import diverged
 
@@ -48,7 +48,7 @@ class Checkpoints:
     def return_to_chosen(self) -> None:
         self.model.eval().load_state_dict(self._weights)
 
-    def pull_back(self, start: dict[str, Tensor], share: float, views: list[Batches]) -> None:
+    def interpolate(self, start: dict[str, Tensor], share: float, views: list[Batches]) -> None:
         """Move the chosen backbone part of the way to `start`, unless validation then suffers.
 
         That restores what fine-tuning on few images forgets (WiSE-FT, Wortsman et al. 2022). Data
@@ -80,8 +80,7 @@ def _score(model: Classifier, views: list[Batches]) -> tuple[float, float]:
     probabilities, targets = map(
         torch.cat, zip(*(predict(model, view) for view in views), strict=True)
     )
-    groups = strata(targets.numpy())
-    weights = 1 / np.bincount(groups)[groups]
+    weights = balancing_weights(targets.numpy())
     right = is_right(model.decide(probabilities), targets, multilabel=model.spec.multilabel)
     errors = ((probabilities - targets.float()) ** 2).mean(1)
     return float(np.average(right, weights=weights)), float(np.average(errors, weights=weights))

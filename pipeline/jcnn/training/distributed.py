@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
-from jcnn.config import TrainSettings
 from jcnn.device import choose_device
 
 
@@ -26,19 +25,19 @@ def place() -> Place:
 
 
 @contextmanager
-def joined(settings: TrainSettings, module: str) -> Iterator[bool]:
+def joined(processes: int, device: str, module: str) -> Iterator[bool]:
     """Join the processes that torchrun started, and yield whether this one leads.
 
     Asked for several processes outside torchrun, this program becomes torchrun on `module`.
     """
     if not dist.is_torchelastic_launched():
-        if settings.processes > 1:
+        if processes > 1:
             launch = ["torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-            launch += [f"--nproc-per-node={settings.processes}", "-m", module]
+            launch += [f"--nproc-per-node={processes}", "-m", module]
             os.execv(sys.executable, [sys.executable, "-m", *launch])
         yield True
         return
-    on_gpu = choose_device(settings.device).where.type == "cuda"
+    on_gpu = choose_device(device).where.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     dist.init_process_group("nccl" if on_gpu else "gloo")

@@ -33,7 +33,7 @@ def create_objective(
             output.logits, batch.targets, multilabel=model.spec.multilabel, smoothing=smoothing
         )
         masks = batch.masks
-        if enough := ENOUGH_OF_FULLEST.get(model.spec.pooling):
+        if enough := ENOUGH_OF_FULLEST.get("power" if model.spec.look else model.spec.pooling):
             masks = _fill_cells(masks, output.maps, enough)
         match method:
             case "jcnn-c" | "jcnn-f" if authors:
@@ -59,6 +59,16 @@ def _fill_cells(masks: Tensor, maps: Tensor, enough: float) -> Tensor:
     return (shares / (enough * fullest)).clamp(max=1)
 
 
+def _erase(model: Classifier, inputs: Tensor, heat: Tensor) -> Tensor:
+    """Remove what the heat marks: pixels or, where the backbone is frozen, their tokens."""
+    if not model.spec.look:
+        heat = functional.interpolate(heat, inputs.shape[2:], mode="bilinear")
+    left = 1 - torch.sigmoid(GAIN_SHARPNESS * (heat - GAIN_THRESHOLD))
+    if model.spec.look:  # The summary fades with the cells.
+        left = torch.cat([left.mean((2, 3)), left.flatten(1)], 1)[..., None]
+    return inputs * left
+
+
 def gain_loss(model: Classifier, output: Output, batch: Batch) -> Tensor:
     """Return L_am + 10·L_e of GAIN (Li et al. 2018), on one true class of each image.
 
@@ -69,9 +79,7 @@ def gain_loss(model: Classifier, output: Output, batch: Batch) -> Tensor:
     chosen = batch.targets & (lots == lots.amax(1, keepdim=True))
     heat = grad_cam(output, chosen)
 
-    enlarged = functional.interpolate(heat, batch.images.shape[2:], mode="bilinear")
-    attended = torch.sigmoid(GAIN_SHARPNESS * (enlarged - GAIN_THRESHOLD))
-    remaining = model.probabilities(model(batch.images * (1 - attended)).logits)
+    remaining = model.probabilities(model(_erase(model, batch.images, heat)).logits)
     # A class without evidence has nothing to erase, and must stay likely.
     mining = distributed.mean_where(remaining, chosen & losses.is_drawn(heat))
 

@@ -47,7 +47,7 @@ class PatchClassifier(nn.Module):
         return self.head(features + self.locate(places)).float()
 
 
-def mark_giveaways(source: Source, training_rows: np.ndarray, seed: int) -> None:
+def mark_shortcut_patches(source: Source, training_rows: np.ndarray, seed: int) -> None:
     """Learn from the training rows, and mark every row of `source.evidence`."""
     dataset = source.dataset
     kinds = torch.from_numpy(np.unique(dataset.targets, axis=0)).to(source.device.where)
@@ -71,7 +71,7 @@ def mark_giveaways(source: Source, training_rows: np.ndarray, seed: int) -> None
     batches = Batches(source=source, rows=training_rows, seed=seed)
     stream = batches.shuffled(max(8, images_a_batch(dataset.size)), balance=True)
     trainer = Trainer(network, objective, Schedule(steps=STEPS, learning_rate=1e-2), source.device)
-    trainer.finish(stream, "Looking for giveaways")
+    trainer.finish(stream, "Looking for shortcut patches")
 
     for rows in chunks(np.arange(len(dataset.manifest)), dataset.size):
         scenes = source.scenes(rows)
@@ -84,7 +84,7 @@ def mark_giveaways(source: Source, training_rows: np.ndarray, seed: int) -> None
         ]
         marks = torch.where(context, sure, nearby[0] > nearby[1] / 2)
         grown = functional.interpolate(_grow(marks), dataset.size, mode="bilinear") > 0.5
-        source.evidence.set_giveaways(rows, grown.cpu().numpy())
+        source.evidence.set_shortcut_patches(rows, grown.cpu().numpy())
 
 
 def _context(evidence: Tensor, cells: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ A patch-sized estimate keeps a rim of background, and that rim would carry the s
 every swap.
 """
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -30,7 +29,7 @@ def sharpen(probabilities: Tensor, images: Tensor) -> Tensor:
     colours = ((red * LEVELS + green) * LEVELS + blue).expand_as(prior).flatten(2)
 
     def log_frequency(weights: Tensor) -> Tensor:
-        counts = torch.zeros(*prior.shape[:2], LEVELS**3).scatter_add_(
+        counts = prior.new_zeros(*prior.shape[:2], LEVELS**3).scatter_add(
             2, colours, weights.flatten(2)
         )
         return (counts / counts.sum(2, keepdim=True).clamp(min=1) + UNSEEN / LEVELS**3).log()

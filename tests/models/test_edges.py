@@ -1,7 +1,7 @@
 import torch
 from torch.nn import functional
 
-from jcnn.masks.edges import sharpen
+from jcnn.models.edges import sharpen
 
 
 def test_a_rim_of_background_is_dropped_and_a_flat_image_changes_nothing():

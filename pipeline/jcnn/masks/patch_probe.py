@@ -1,0 +1,130 @@
+"""Estimate defects' masks with a probe that names each patch's class.
+
+It starts from the drawn masks. Then, twice, each training image's strongest patches take the
+image's label, and an image without evidence gives its strongest false alarms as background.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from jcnn.data.selection import balancing_weights
+from jcnn.data.source import chunks
+from jcnn.masks.features import PatchFeatures
+from jcnn.models.probe import Probe, log_odds
+from jcnn.training.linear import fit_linear
+
+ROUNDS = 2
+PENALTY = 1e-3
+BACKGROUND_WEIGHT = 5  # Beside a class's. Every image has hundreds of patches to raise an alarm.
+# Patches taken from an image.
+INSIDE, OUTSIDE, FLAWLESS, FALSE_ALARMS, FEWEST_FOUND, MOST_FOUND = 30, 40, 4, 3, 2, 12
+WHITENING_PATCHES = 12_000
+MOST_MASKS, MOST_IMAGES = 300, 2_000  # More add time and little else.
+
+Examples = tuple[Tensor, Tensor]
+"""Patches as the probe describes them, and each one's class. The last class is the background."""
+
+
+class PatchProbe:
+    name = "a patch classifier on ViT features"
+    folds = 5
+
+    def __init__(self, features: PatchFeatures, rows: np.ndarray, seed: int) -> None:
+        """`rows` are the training images, whose labels it may learn from."""
+        self._features, self._source, self._seed = features, features.source, seed
+        targets = self._source.dataset.targets
+        self._labels, self._background = targets.argmax(1), targets.shape[1]
+        self._rows = _even_sample(rows, targets[rows], np.random.default_rng(seed))
+        self.probe = Probe(features.look.channels, self._background + 1, whitened=True)
+        self._source.device.place(self.probe)
+        self._flawless: list[Examples] | None = None
+
+    def fit(self, rows: np.ndarray) -> None:
+        """Learn from these rows' masks alone."""
+        rows, rng = rows[:MOST_MASKS], np.random.default_rng(self._seed)
+        if self._flawless is None:
+            self._flawless = [self._whiten(rows, rng)]
+        self._examples = [*self._flawless, *self._drawn_examples(rows, rng)]
+        self._fit()
+
+    def refine(self) -> None:
+        """Go on to learn from the labels of the images that have no mask."""
+        for _ in range(ROUNDS):
+            self._examples += self._strongest_examples()
+            self._fit()
+
+    @torch.no_grad()
+    def predict(self, rows: np.ndarray) -> Tensor:
+        """An image's label says which class's patches are its evidence."""
+        scores = self._scores(self._described(rows))[np.arange(len(rows)), :, self._labels[rows]]
+        return scores.sigmoid().view(len(rows), 1, *self._features.look.grid).cpu()
+
+    def _whiten(self, drawn: np.ndarray, rng: np.random.Generator) -> Examples:
+        """Measure flawless patches, and return a few from each image as background."""
+        clear = self._rows[self._source.clear[self._rows]]
+        rows = clear if len(clear) else drawn
+        count = -(-WHITENING_PATCHES // len(rows))
+        samples = []
+        for batch in chunks(rows, self._source.dataset.size):
+            shares = self._features.mask_shares(batch)[:, 0]
+            for patches, share in zip(self._features.patches(batch), shares, strict=True):
+                samples.append(patches[_some(share == share.min(), count, rng)])
+        self.probe.whiten_by(torch.cat(samples))
+        few = self.probe.describe(torch.cat([sample[:FLAWLESS] for sample in samples]))
+        return self._as(few, self._background)
+
+    def _drawn_examples(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[Examples]:
+        for row in rows:
+            patches = self._described(row[None])[0]
+            share = self._features.mask_shares(row[None])[0, 0]
+            yield self._as(patches[_some(share >= share.max() / 2, INSIDE, rng)], self._labels[row])
+            yield self._as(patches[_some(share == 0, OUTSIDE, rng)], self._background)
+
+    def _strongest_examples(self) -> Iterator[Examples]:
+        without = np.flatnonzero(self._source.dataset.targets[self._source.clear].any(0))
+        for batch in chunks(self._rows, self._source.dataset.size):
+            described = self._described(batch)
+            for row, patches, scores in zip(batch, described, self._scores(described), strict=True):
+                if (label := self._labels[row]) in without:
+                    alarms = scores.amax(1).topk(min(FALSE_ALARMS, len(scores))).indices
+                    yield self._as(patches[alarms], self._background)
+                    continue
+                own = scores[:, label]
+                found = int((own > (own.max() / 2).clamp(min=0)).sum())
+                count = np.clip(found, FEWEST_FOUND, MOST_FOUND)
+                yield self._as(patches[own.topk(count).indices], label)
+
+    def _fit(self) -> None:
+        vectors, labels = (torch.cat(part).numpy() for part in zip(*self._examples, strict=True))
+        targets = np.eye(self._background + 1, dtype=bool)[labels]
+        weights = balancing_weights(targets) * np.where(targets[:, -1], BACKGROUND_WEIGHT, 1)
+        weight, bias = fit_linear(
+            vectors, targets, PENALTY, multilabel=False, weights=weights, iterations=50
+        )
+        self.probe.linear.load_state_dict({"weight": weight, "bias": bias})
+
+    def _described(self, rows: np.ndarray) -> Tensor:
+        with self._source.device.autocast():
+            return self.probe.describe(self._features.patches(rows))
+
+    def _scores(self, described: Tensor) -> Tensor:
+        return log_odds(self.probe.linear(described))
+
+    @staticmethod
+    def _as(patches: Tensor, label: int) -> Examples:
+        return patches.cpu(), torch.full((len(patches),), int(label))
+
+
+def _some(chosen: Tensor, count: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.permutation(np.flatnonzero(chosen))[:count]
+
+
+def _even_sample(rows: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Thin out the common classes first."""
+    if len(rows) <= MOST_IMAGES:
+        return rows
+    odds = balancing_weights(targets)
+    return np.sort(rng.choice(rows, MOST_IMAGES, replace=False, p=odds / odds.sum()))

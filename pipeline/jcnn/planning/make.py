@@ -1,0 +1,143 @@
+"""Make the plan for a run."""
+
+import math
+
+from jcnn.config import Recipe, Settings
+from jcnn.data import selection
+from jcnn.data.dataset import Dataset
+from jcnn.plan import Choice, Guidance, MasksPlan, ModelPlan, Plan, Size
+from jcnn.planning import evidence, recipes
+from jcnn.planning.backbones import DINO_SMALL, family_of
+from jcnn.planning.evidence import LARGE, EvidenceSizes
+from jcnn.planning.fine_tuning import FOR_SPOTS, fine_tuning_defaults
+from jcnn.planning.origin import origin_of
+from jcnn.planning.size import choose_size, tile_for
+from jcnn.presets import SMALL
+
+
+def make_plan(settings: Settings, dataset: Dataset) -> Plan:
+    sizes = evidence.measure(dataset)
+    no_evidence, absence = evidence.classes_without_evidence(settings, dataset, sizes)
+    recipe, why = recipes.choose_recipe(settings, dataset, sizes, no_evidence)
+    size, fitted = choose_size(settings, dataset, recipe, sizes)
+    baseline = _baseline(settings, dataset, recipe, sizes, size)
+    masks = _masks(settings, dataset, baseline, sizes, no_evidence)
+    guided = baseline
+    if sizes and masks.teachers and settings.method != "cnn":
+        guided = _guided(settings, baseline, masks, sizes)
+    choices = [why, fitted, absence, *_explain(settings, baseline, masks)]
+    return Plan(masks=masks, baseline=baseline, guided=guided, choices=choices)
+
+
+def _baseline(
+    settings: Settings, dataset: Dataset, recipe: Recipe, sizes: EvidenceSizes | None, size: Size
+) -> ModelPlan:
+    train, rows = settings.train, selection.training_rows(dataset, settings)
+    if recipe == "fine-tune":
+        usual = fine_tuning_defaults(settings, sizes, size, len(rows))
+    else:
+        usual = recipes.frozen_defaults(recipe, len(rows))
+    backbone = usual.backbone if settings.model.backbone == "auto" else settings.model.backbone
+    batch_size = usual.batch_size if train.batch_size == "auto" else train.batch_size
+    samples = usual.samples if train.epochs == "auto" else train.epochs * len(rows)
+    return ModelPlan(
+        origin=origin_of("jcnn.training.train", dataset, {backbone}),
+        size=size,
+        seed=settings.seed,
+        device=train.device,
+        recipe=recipe,
+        backbone=backbone,
+        pretrained=settings.model.has_weights,
+        head="feature-maps" if settings.method == "jcnn-f" else "class-maps",
+        look=None if recipe == "fine-tune" else recipes.baseline_look(recipe, backbone, size),
+        fine_tuning=usual.fine_tuning,
+        guidance=None,
+        steps=math.ceil(samples / batch_size) if train.steps == "auto" else train.steps,
+        batch_size=batch_size,
+        learning_rate=usual.learning_rate if train.learning_rate == "auto" else train.learning_rate,
+        balance=train.balance,
+        processes=train.processes if recipe == "fine-tune" else 1,
+        rows=rows.tolist(),
+    )
+
+
+def _masks(
+    settings: Settings,
+    dataset: Dataset,
+    baseline: ModelPlan,
+    sizes: EvidenceSizes | None,
+    no_evidence: list[str],
+) -> MasksPlan:
+    recipe, size = baseline.recipe, baseline.size
+    spots = sizes is not None and sizes.median < LARGE and recipe != "two-looks"
+    backbone = _mask_backbone(settings, baseline, spots)
+    probed = recipe != "fine-tune" or (not spots and family_of(backbone) == "vit")
+    on_objects = probed and recipe != "patches"
+    return MasksPlan(
+        origin=origin_of("jcnn.masks.propagate", dataset, {backbone}),
+        size=size,
+        seed=settings.seed,
+        device=settings.train.device,
+        estimator="object-probe" if on_objects else "patch-probe" if probed else "segmenter",
+        backbone=backbone,
+        look=recipes.first_look(recipe, backbone, size) if probed else None,
+        no_evidence=no_evidence,
+        margins=evidence.margins(sizes) if sizes and (spots or recipe == "patches") else (0, 0),
+        shortcut_patches=spots and not probed,
+        tile=None if probed else tile_for(size),
+        mirror=settings.train.mirror and not probed,
+        mask_kind=settings.data.mask_kind,
+        mask_classes=settings.data.mask_classes,
+        teachers=selection.mask_rows(dataset, settings).tolist(),
+        rows=baseline.rows if spots or no_evidence or recipe == "patches" else [],
+    )
+
+
+def _mask_backbone(settings: Settings, baseline: ModelPlan, spots: bool) -> str:
+    model = settings.model
+    if model.mask_backbone != "auto":
+        return model.mask_backbone
+    if model.from_folder or baseline.recipe == "patches":  # Who brings a folder may be offline.
+        return baseline.backbone
+    if not model.pretrained:
+        return SMALL
+    return FOR_SPOTS.backbone if spots else DINO_SMALL
+
+
+def _guided(
+    settings: Settings, baseline: ModelPlan, masks: MasksPlan, sizes: EvidenceSizes
+) -> ModelPlan:
+    guidance = Guidance(
+        masks=masks.key,
+        method=settings.method,
+        alpha=settings.alpha,
+        **settings.guidance.model_dump(),
+    )
+    look = baseline.look
+    if look and masks.look and guidance.propagate:
+        recipe, backbone = baseline.recipe, baseline.backbone
+        look = recipes.guided_look(recipe, backbone, masks.look, sizes, blank=guidance.swap)
+    return baseline.model_copy(update={"guidance": guidance, "look": look})
+
+
+def _explain(settings: Settings, baseline: ModelPlan, masks: MasksPlan) -> list[Choice]:
+    given = settings.flat()
+
+    def choice(subject: str, value: object, reason: str, *keys: str) -> Choice:
+        if named := [key for key in keys if given[key] != "auto"]:
+            reason = f"{named[0]} says so."
+        return Choice(subject=subject, value=str(value), reason=reason)
+
+    usual, (narrowest, widest) = "It is the recipe's own for such data.", masks.margins
+    estimator = f"{masks.estimator} on {masks.backbone}"
+    estimated = f"It suits the recipe, and learns from {len(masks.teachers)} drawn masks."
+    budget = f"It is the recipe's own for {len(baseline.rows):,} training images."
+    context = "A spot is read with its surroundings." if widest else "Objects are cut out exactly."
+    return [
+        choice("Backbone", baseline.backbone, usual, "model.backbone"),
+        choice("Mask estimator", estimator, estimated, "model.mask_backbone"),
+        choice("Margin in a swap", f"{narrowest:.0%} to {widest:.0%}" if widest else "0", context),
+        choice("Steps", baseline.steps, budget, "train.steps", "train.epochs"),
+        choice("Batch size", baseline.batch_size, usual, "train.batch_size"),
+        choice("Learning rate", f"{baseline.learning_rate:g}", usual, "train.learning_rate"),
+    ]
