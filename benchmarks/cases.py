@@ -1,8 +1,8 @@
 """Biased data sets to measure jcnn on, written as a user's folders with a holdout beside them.
 
-The public data, and the cases `pets`, `pets-tag`, `pets-scene` and `brain`, come from the folder
-that JCNN_TEST_DATA names. This file plants further kinds of shortcut in them, and adds a case of
-rare defects. In training a shortcut always gives the class away; each holdout image comes once
+The public data and most cases come from the folder that JCNN_TEST_DATA names. This file plants
+further kinds of shortcut in them, and adds eight breeds and a case of rare defects.
+In training a planted shortcut always gives the class away; each holdout image comes once
 with a shortcut that agrees with its class and once with one that misleads.
 
 `python -m benchmarks.cases OUT` writes the stand-in for the paper's Aeroplane-Cow.
@@ -12,6 +12,8 @@ import csv
 import importlib.util
 import os
 import sys
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,13 +58,24 @@ def stripes(sample, code, rng):
     return (pixels + (35 * wave * ~sample.region())[..., None]).clip(0, 255).astype(np.uint8)
 
 
+def split_breeds(rng):
+    """Eight breeds with no shortcut: 100 of each to train on, and 75 to test on."""
+    samples = [replace(s, label=s.image.stem.rpartition("_")[0]) for s in public.pets(rng)]
+    outlined = Counter(sample.label for sample in samples if sample.mask)
+    breeds = sorted(sorted(outlined, key=lambda name: (-outlined[name], name))[:8])
+    chosen = [sample for sample in samples if sample.label in breeds]
+    return public.per_class(chosen, 0, 100), public.per_class(chosen, 100, 175)
+
+
 public.CASES |= {
+    "pets-breeds": (split_breeds, None),
     "pets-frame": (public.split_pets, frame),
     "pets-stripes": (public.split_outlined_pets, stripes),
     "brain-stamp": (public.split_brain, stamp),
     "brain-frame": (public.split_brain, frame),
 }
-MASKS = {name: 150 if name.startswith("brain") else 10 for name in public.CASES} | {"defects": 30}
+MASKS = {name: 150 if name.startswith("brain") else 10 for name in public.CASES}
+MASKS |= {"waterbirds-100": 2, "tiles": 30, "defects": 30}
 
 PHOTO = (1280, 720)
 

@@ -1,25 +1,28 @@
-"""Run biased cases through `jcnn init`, `dvc repro` and `jcnn predict`, and score their holdouts.
+"""Run cases through `jcnn init` and `dvc repro`, and score both models on their holdouts.
 
     python -m benchmarks.shortcuts WORK                      # every case, three seeds
     python -m benchmarks.shortcuts WORK pets-scene --ablate  # what each part adds
 
-Finished runs are kept in WORK/results.jsonl and are not run again.
+The projects share one cache, so a frozen backbone sees an image once. Finished runs are kept in
+WORK/results.jsonl and are not run again. `benchmarks.retraining` measures time.
 """
 
 import argparse
 import json
 import subprocess
-import time
 from pathlib import Path
 
 import pandas as pd
 
+import jcnn
 from benchmarks import cases
+from jcnn.data.features import use_store
+from jcnn.device import choose_device, keep_freed_memory
 
 ABLATIONS = {
     "paper's loss alone": ["guidance.propagate=false", "guidance.swap=false"],
     "loss, estimated masks": ["guidance.swap=false"],
-    "swap alone": ["alpha=0"],
+    "without the loss": ["alpha=0"],
     "jcnn-f": ["method=jcnn-f"],
     "gain alone": ["method=gain", "guidance.propagate=false", "guidance.swap=false"],
 }
@@ -29,23 +32,38 @@ def call(folder, *command):
     subprocess.run([str(word) for word in command], cwd=folder, check=True)
 
 
-def measure(data, project, changes):
+def create_project(data, project, seed):
+    sources = [f"--images={data / 'images'}", f"--annotations={data / 'masks'}"]
+    sources += [f"--labels={labels}" for labels in data.glob("labels.csv")]
+    call(data, "jcnn", "init", project, *sources, f"--set=seed={seed}")
+
+
+def holdout_gap(data, answers):
+    """Return accuracy where the shortcut agrees less that where it misleads, balanced by class."""
+    truth = pd.read_csv(data / "truth.csv").set_index("image")
+    said = answers.set_index(answers["image"].map(lambda path: Path(path).name))["label"]
+    truth["right"] = said == truth["label"]
+    means = truth.groupby(["shortcut", "label"])["right"].mean().groupby("shortcut").mean()
+    return round(means["agrees"] - means["misleads"], 3) if "misleads" in means else None
+
+
+def measure(data, project, changes, *, audit):
     """Run the pipeline with these settings, and return its figures."""
-    started = time.monotonic()
     call(project, "git", "checkout", "params.yaml")
-    call(project, "dvc", *(["exp", "run", *(f"-S{c}" for c in changes)] if changes else ["repro"]))
-    figures = {"minutes": round((time.monotonic() - started) / 60, 1)}
-    metrics = json.loads((project / "metrics.json").read_text())
+    run = ["exp", "run", *(f"-S{change}" for change in changes)] if changes else ["repro"]
+    call(project, "dvc", *run, "evaluate" if audit else "calibrate")
+    figures = {}
     for role, section in (("guided", "guided"), ("plain", "baseline")):
-        answers = project / f"{role}.csv"
-        call(
-            project, "jcnn", "predict", data / "holdout", "--csv", answers, f"--model=build/{role}"
-        )
-        scores = cases.score(data, answers)
-        worst = scores.pop("worst_group")
-        figures[f"{role} accuracy"] = sum(scores.values()) / len(scores)
-        figures[f"{role} worst"] = worst
-        figures[f"{role} flagged"] = json.dumps(metrics[section]["uses_shortcut"])
+        model = jcnn.load_model(project / "build" / role)
+        use_store(model, project / ".jcnn/cache", choose_device())
+        answers = jcnn.predict(model, [data / "holdout"])
+        answers.to_csv(project / f"{role}.csv", index=False)
+        found = cases.score(data, project / f"{role}.csv") | {"gap": holdout_gap(data, answers)}
+        if audit:
+            metrics = json.loads((project / "metrics.json").read_text())[section]
+            found["audit's gap"] = metrics["background_gap"]
+            found["flagged"] = json.dumps(metrics["uses_shortcut"])
+        figures |= {f"{role} {name}": value for name, value in found.items()}
     return figures
 
 
@@ -57,11 +75,13 @@ def main():
     parser.add_argument("cases", nargs="*", default=list(cases.MASKS), help=", ".join(cases.MASKS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--ablate", nargs="*", choices=ABLATIONS, help="all, if none is named")
+    parser.add_argument("--no-audit", action="store_true", help="stop before `evaluate`")
     options = parser.parse_args()
     chosen = [] if options.ablate is None else options.ablate or ABLATIONS
     variants = {"default": []} | {name: ABLATIONS[name] for name in chosen}
 
-    options.work.mkdir(parents=True, exist_ok=True)
+    keep_freed_memory()
+    (cache := options.work / "cache").mkdir(parents=True, exist_ok=True)
     record = options.work / "results.jsonl"
     record.touch()
     done = [json.loads(line) for line in record.read_text().splitlines()]
@@ -69,19 +89,21 @@ def main():
         data, project = (options.work / f"{case}-{seed}" / name for name in ("data", "project"))
         if not project.exists():
             cases.make(case, data, seed)
-            sources = f"--images={data / 'images'}", f"--annotations={data / 'masks'}"
-            call(options.work, "jcnn", "init", project, *sources, f"--set=seed={seed}")
+            create_project(data, project, seed)
+            (project / ".jcnn/cache").mkdir(parents=True, exist_ok=True)
+            (cache / "features").mkdir(exist_ok=True)
+            (project / ".jcnn/cache/features").symlink_to(cache / "features")
         for variant, changes in variants.items():
             run = {"case": case, "variant": variant, "seed": seed}
             if not any(run.items() <= row.items() for row in done):
-                done.append(run | measure(data, project, changes))
+                done.append(run | measure(data, project, changes, audit=not options.no_audit))
                 with record.open("a") as file:
                     print(json.dumps(done[-1]), file=file)
 
-    runs = pd.DataFrame(done).groupby(["case", "variant"])
-    table = runs.mean(numeric_only=True).assign(seed=runs.size()).rename(columns={"seed": "seeds"})
-    table["guided worst, lowest"] = runs["guided worst"].min()
-    print(table.round(3).join(runs[["guided flagged", "plain flagged"]].agg(" ".join)).to_string())
+    for name, runs in pd.DataFrame(done).groupby(["case", "variant"]):
+        table = runs.drop(columns=["case", "variant"]).set_index("seed").dropna(axis=1, how="all")
+        table.loc["mean"] = table.mean(numeric_only=True).round(3)
+        print(*name, "\n", table.T.to_string(), "\n")
 
 
 if __name__ == "__main__":

@@ -24,5 +24,11 @@ def _refuse_older_stages() -> None:
     """Every release's stages call this module first. Older ones would fail on their imports."""
     stages = getattr(sys.modules.get("stages"), "__file__", None)
     record = Path(stages).parents[1] / "jcnn.json" if stages else None
-    if record and record.exists() and json.loads(record.read_bytes())["format_version"] < PROJECT_FORMAT:
-        sys.exit(f"error: {record.parent} has the stages of an older jcnn. Run `jcnn upgrade` there.")
+    if (
+        record
+        and record.exists()
+        and json.loads(record.read_bytes())["format_version"] < PROJECT_FORMAT
+    ):
+        sys.exit(
+            f"error: {record.parent} has the stages of an older jcnn. Run `jcnn upgrade` there."
+        )

@@ -132,7 +132,8 @@ class SecondLook(Look):
         steps = [(torch.arange(n, device=mask.device) + 0.5) / n - 0.5 for n in self.vit.size]
         y, x = (2 * (centre[:, [i]] + extent[:, [i]] * steps[i]) - 1 for i in (0, 1))
         places = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), 3)
-        soft = functional.avg_pool2d(mask, 3, 1, 1).mul(1.5).clamp(max=1)
+        # A slightly wider, soft edge spares thin parts, such as a beak.
+        soft = functional.avg_pool2d(functional.max_pool2d(mask, 5, 1, 2), 5, 1, 2)
         sampled = functional.grid_sample(torch.cat([images, soft], 1), places, align_corners=False)
         crop, inside = sampled[:, :3], sampled[:, 3:].detach()
         return (torch.lerp(self.vit.mean, crop, inside) if self.spec.blank else crop), inside

@@ -6,10 +6,12 @@ map, less the evidence against. So the fit is convex, and starts from a logistic
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from jcnn.models.heads import Output
 
 PEAKS = (1, 8, 40)  # A speck, a crack and a stain each show best in the mean of so many patches.
+SHARPNESS = 8  # Of the softplus. Behind a ReLU, a map that the loss lowers would never return.
 SHARED_MAPS = 16
 MAPS_WEIGHT = 0.5  # Beside the summary's. A mean over patches is the noisier of the two.
 
@@ -29,8 +31,8 @@ class TokenHead(nn.Module):
         with torch.autocast(tokens.device.type, enabled=False):
             tokens = tokens.float()
             scores = self.project(tokens[:, 1:]).mT.unflatten(2, self.grid)
-            maps = scores.relu()
-            return Output(self.pool(tokens[:, 0], (maps - (-scores).relu()).flatten(2)), maps)
+            maps, against = (functional.softplus(s, SHARPNESS) for s in (scores, -scores))
+            return Output(self.pool(tokens[:, 0], (maps - against).flatten(2)), maps)
 
     def pool(self, summary: Tensor, scores: Tensor) -> Tensor:
         """From the summary and the scores (batch, maps, cells) to logits."""

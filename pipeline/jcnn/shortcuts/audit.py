@@ -20,13 +20,14 @@ from jcnn.data.swap import Scenes
 from jcnn.intervals import Estimate, rounded
 from jcnn.models.classifier import is_right
 from jcnn.progress import track
+from jcnn.shortcuts.scenery import bars, scenery
 from jcnn.shortcuts.verdict import judge
 
 Answer = Callable[[Tensor], Tensor]
 """From images (batch, 3, H, W) in [0, 1] to the classes answered, as booleans (batch, classes)."""
 
-DRAWS = 2  # Backgrounds of each kind for each image.
-SAME_THEN_OTHER = [True] * DRAWS + [False] * DRAWS
+MOST_ROUNDS = 2  # Each pastes every image on one background of its class, and one of another.
+PRECISION, RELATIVE_PRECISION = 0.04, 0.2  # A gap that is known so well needs no further round.
 MOST_FLIPS = 8
 
 
@@ -37,6 +38,9 @@ class Material:
     Attributes:
         load: Rows to their scenes.
         targets: (rows, classes), boolean.
+        units: (rows,). Images of one patient or scan share a number, and count once.
+        lots: (rows,), a random uint64 that stays with an image, so that it keeps its backgrounds,
+            and their cached features, when others are added.
         subjects: The rows whose evidence is moved.
         reserve: Training rows to add to them where they are too few for a verdict.
         donors: The rows that lend backgrounds. They should come from the data that the model
@@ -50,6 +54,8 @@ class Material:
     size: tuple[int, int]
     classes: list[str]
     targets: np.ndarray
+    units: np.ndarray
+    lots: np.ndarray
     multilabel: bool
     subjects: np.ndarray
     reserve: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
@@ -126,36 +132,59 @@ def _settle(answer: Answer, audit: Audit, material: Material) -> Audit:
     return replace(audit, uses_shortcut=True, reason=reason)
 
 
+@dataclass
+class _Trial:
+    """One model's scores so far: an array of the subjects for each round."""
+
+    answer: Answer
+    background_only: list[np.ndarray] = field(default_factory=list)
+    same: list[np.ndarray] = field(default_factory=list)
+    other: list[np.ndarray] = field(default_factory=list)
+    flips: list[Flip] = field(default_factory=list)
+
+    def score(self, rows: np.ndarray, views: list[Tensor], material: Material) -> None:
+        """`views` are on a background of the class, of another and, at first, without evidence."""
+        said = torch.stack([self.answer(view).cpu() for view in views], 1)
+        targets = torch.from_numpy(material.targets[rows])[:, None]
+        right = is_right(said, targets, multilabel=material.multilabel).numpy()
+        for scores, column in zip(
+            (self.same, self.other, self.background_only), right.T, strict=False
+        ):
+            scores.append(column)
+        shown = [flip.row for flip in self.flips]
+        flipped = np.flatnonzero((right[:, 0] == 1) & (right[:, 1] < 1) & ~np.isin(rows, shown))
+        for at in flipped[: MOST_FLIPS - len(shown)]:
+            pictures = views[0][at].cpu().clone(), views[1][at].cpu().clone()
+            self.flips.append(Flip(int(rows[at]), *pictures, said[at, 1].numpy()))
+
+
 @torch.no_grad()
 def _audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
-    kinds, subjects = strata(material.targets), material.movable()
+    subjects = material.movable()
     if not len(subjects):
         reason = "a swap needs masks on held-out images of at least two classes"
         return [Audit(uses_shortcut=None, reason=reason) for _ in answers]
 
-    rng = np.random.default_rng(0)
-    scores: list[list[Tensor]] = [[] for _ in answers]
-    flips: list[list[Flip]] = [[] for _ in answers]
-    kept_shares = []
-    subjects = rng.permutation(subjects)
-    for rows, scenes, kept, pasted in swaps(material, subjects, SAME_THEN_OTHER, rng):
-        kept_shares.append(kept.float().mean((1, 2, 3)).cpu())
-        views = [swap.erase(scenes), *pasted]
-        targets = torch.from_numpy(material.targets[rows])
-        for answer, model_scores, model_flips in zip(answers, scores, flips, strict=True):
-            said = torch.stack([answer(view).cpu() for view in views], 1)
-            right = is_right(said, targets[:, None], multilabel=material.multilabel)
-            model_scores.append(right)
-            flipped = torch.nonzero((right[:, 1] == 1) & (right[:, -1] < 1))[:, 0].tolist()
-            for at in flipped[: MOST_FLIPS - len(model_flips)]:
-                pictures = views[1][at].cpu().clone(), views[-1][at].cpu().clone()
-                model_flips.append(Flip(int(rows[at]), *pictures, said[at, -1].numpy()))
+    subjects = subjects[np.argsort(material.lots[subjects])]
+    trials, audits = dict(enumerate(map(_Trial, answers))), dict[int, Audit]()
+    for number in range(MOST_ROUNDS):
+        kept_shares, rng = [], np.random.default_rng(number)
+        for rows, scenes, kept, views in swaps(material, subjects, [True, False], rng):
+            kept_shares.append(kept.float().mean((1, 2, 3)).cpu())
+            views += [] if number else [swap.erase(scenes)]
+            for trial in trials.values():
+                trial.score(rows, views, material)
+        kept_share = float(torch.cat(kept_shares).mean())
+        audits |= {at: _summarise(t, subjects, kept_share, material) for at, t in trials.items()}
+        if not (trials := {at: t for at, t in trials.items() if not _is_settled(audits[at])}):
+            break
+    return list(audits.values())
 
-    groups, kept_share = kinds[subjects], float(torch.cat(kept_shares).mean())
-    return [
-        _summarise(torch.cat(parts).numpy(), groups, kept_share, material, found)
-        for parts, found in zip(scores, flips, strict=True)
-    ]
+
+def _is_settled(audit: Audit) -> bool:
+    if audit.uses_shortcut is None or (gap := audit.gap) is None:
+        return False
+    return (gap.high - gap.low) / 2 <= max(PRECISION, RELATIVE_PRECISION * gap.value)
 
 
 def swaps(
@@ -169,54 +198,63 @@ def swaps(
     """
     kinds, donors = strata(material.targets), material.donors
     pools = {kind: donors[kinds[donors] == kind] for kind in np.unique(kinds[donors])}
+    shape_salt, *salts = rng.integers(2**63, size=1 + len(same_class), dtype=np.uint64)
+
+    def lender(row: int, same: bool, salt: np.uint64) -> int:
+        others = [kind for kind in pools if kind != kinds[row]]
+        turn = int(material.lots[row] ^ salt) % len(others) if others else 0
+        pool = pools[kinds[row] if same else others[turn]]
+        return _draw(pool[pool != row] if len(pool) > 1 else pool, row, salt, material)
+
     batches = chunks(subjects, material.size)
     for rows in track(batches, "Swapping backgrounds", len(batches)):
         scenes = material.load(rows)
-        kept = _kept(material, rows, scenes, rng)
-        pasted = []
-        for same in same_class:
-            lenders = np.array([_lender(pools, kinds[row], row, same, rng) for row in rows])
-            pasted.append(swap.paste(scenes.images, kept, swap.erase(material.load(lenders))))
+        kept, pasted = _kept(material, rows, scenes, shape_salt), []
+        for same, salt in zip(same_class, salts, strict=True):
+            lenders = material.load(np.array([lender(row, same, salt) for row in rows]))
+            if material.margin:  # A spot leaves a small hole, and anatomy must stay in its place.
+                backgrounds = swap.erase(lenders)
+            else:
+                backgrounds = swap.paste(scenes.images, bars(scenes.images), scenery(lenders))
+            pasted.append(swap.paste(scenes.images, kept, backgrounds))
         yield rows, scenes, kept, pasted
 
 
-def _kept(material: Material, rows: np.ndarray, scenes: Scenes, rng: np.random.Generator) -> Tensor:
+def _kept(material: Material, rows: np.ndarray, scenes: Scenes, salt: np.uint64) -> Tensor:
     if (clear := material.clear[rows]).any():
         with_evidence = material.donors[~material.clear[material.donors]]
-        shapes = material.load(np.where(clear, rng.choice(with_evidence, len(rows)), rows))
-        scenes = scenes._replace(evidence=shapes.evidence)
+        stand_ins = [_draw(with_evidence, row, salt, material) for row in rows]
+        scenes = scenes._replace(evidence=material.load(np.where(clear, stand_ins, rows)).evidence)
     return swap.kept_region(scenes, material.margin)
 
 
-def _lender(
-    pools: dict[int, np.ndarray], kind: int, row: int, same: bool, rng: np.random.Generator
-) -> int:
-    pool = pools[kind if same else rng.choice([other for other in pools if other != kind])]
-    return int(rng.choice(pool[pool != row] if len(pool) > 1 else pool))
+def _draw(pool: np.ndarray, row: int, salt: np.uint64, material: Material) -> int:
+    """Choose at random, so that a larger pool seldom changes the choice (rendezvous hashing)."""
+    mixed = (material.lots[pool] ^ material.lots[row] ^ salt) * np.uint64(0x9E3779B97F4A7C15)
+    return int(pool[mixed.argmin()])
 
 
-def _summarise(
-    scores: np.ndarray, groups: np.ndarray, kept: float, material: Material, flips: list[Flip]
-) -> Audit:
-    same, other = scores[:, 1 : 1 + DRAWS].mean(1), scores[:, 1 + DRAWS :].mean(1)
-    same_class = intervals.balanced_proportion(same, groups)
-    gap = intervals.balanced_difference(same - other, groups)
+def _summarise(trial: _Trial, subjects: np.ndarray, kept: float, material: Material) -> Audit:
+    groups, units = strata(material.targets)[subjects], material.units[subjects]
+    same, other = (np.concatenate(s).reshape(-1, len(subjects)) for s in (trial.same, trial.other))
+    same_class = intervals.balanced_proportion(same.mean(0), groups, units)
+    gap = intervals.balanced_difference((same - other).mean(0), groups, units)
     chance = 0.5 if material.multilabel else 1 / len(np.unique(groups))
-    wholly_right = (scores == 1).astype(float)  # One label among many must not fade either.
-    losses = wholly_right[:, 1 : 1 + DRAWS].mean(1) - wholly_right[:, 1 + DRAWS :].mean(1)
+    losses = (same == 1).mean(0) - (other == 1).mean(0)  # One label among many must not fade.
     kinds = np.unique(material.targets, axis=0)
     class_gaps = {
         ";".join(np.array(material.classes)[kinds[group]]) or "no label": estimate
-        for group, estimate in intervals.differences_by_group(losses, groups).items()
+        for group, estimate in intervals.differences_by_group(losses, groups, units).items()
     }
     uses_shortcut, reason = judge(gap, class_gaps, same_class, chance, kept, material.quality)
+    background_only = np.concatenate(trial.background_only)
     return Audit(
         uses_shortcut=uses_shortcut,
         reason=reason,
         images=len(groups),
         same_class=same_class,
-        other_class=intervals.balanced_proportion(other, groups),
-        background_only=intervals.balanced_proportion(scores[:, 0], groups),
+        other_class=intervals.balanced_proportion(other.mean(0), groups, units),
+        background_only=intervals.balanced_proportion(background_only, groups, units),
         gap=gap,
-        flips=flips,
+        flips=trial.flips,
     )

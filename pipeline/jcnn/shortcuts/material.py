@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from jcnn.data import selection
@@ -31,14 +32,17 @@ def held_out_material(source: Source) -> Material:
         rows[known[rows]]
         for rows in (selection.split_rows(dataset, split) for split in ("train", "val", "test"))
     )
-    rng = np.random.default_rng(0)
+    lots = np.array(
+        [int(lot[:16], 16) for lot in selection.lots(dataset, np.arange(len(dataset)), 0)],
+        np.uint64,
+    )
     subjects, reserve, donors = [], [], []
     most = max(2, MOST_SUBJECTS // (kinds.max() + 1))
     for kind in np.unique(kinds):
         own_train, own_val, own_test = (rows[kinds[rows] == kind] for rows in (train, val, test))
         held_out = own_test if len(own_test) >= WANTED_A_CLASS else np.append(own_test, own_val)
         sure = _surest(held_out, evidence.confidence, SUREST_SUBJECTS)
-        subjects.append(rng.permutation(sure)[:most])
+        subjects.append(sure[np.argsort(lots[sure])][:most])
         spare = _surest(own_train, evidence.confidence, SUREST_SUBJECTS)
         reserve.append(spare[: most - len(subjects[-1])])
         lenders = own_train if len(own_train) else held_out
@@ -50,6 +54,8 @@ def held_out_material(source: Source) -> Material:
         size=dataset.size,
         classes=dataset.classes,
         targets=dataset.targets,
+        units=dataset.manifest["unit"].to_numpy(),
+        lots=lots,
         multilabel=dataset.multilabel,
         subjects=np.concatenate(subjects),
         reserve=reserves if estimated else reserves[exact[reserves]],
@@ -76,7 +82,11 @@ def answering(model: Classifier, dataset: Dataset, device: Device) -> Answer:
 
 
 def audit(
-    model: nn.Module | Callable[[Tensor], Tensor], images: Tensor, masks: Tensor, labels: Tensor
+    model: nn.Module | Callable[[Tensor], Tensor],
+    images: Tensor,
+    masks: Tensor,
+    labels: Tensor,
+    units: ArrayLike | None = None,
 ) -> Audit:
     """Find out whether any classifier leans on the background.
 
@@ -90,6 +100,7 @@ def audit(
             images of the kind that it learned from.
         masks: (n, H, W), true on the evidence. An empty one says that the image holds none.
         labels: Class indices (n,), or 0/1 (n, classes) for a multi-label model.
+        units: Each image's patient or other unit, whose images then count once in the intervals.
     """
     masks = masks[:, 0] if masks.ndim == 4 else masks
     count, size = len(images), (images.shape[-2], images.shape[-1])
@@ -122,6 +133,8 @@ def audit(
             size=size,
             classes=[f"class {index}" for index in range(classes)],
             targets=targets.bool().cpu().numpy(),
+            units=np.arange(count) if units is None else np.asarray(units),
+            lots=np.random.default_rng(0).integers(2**63, size=count, dtype=np.uint64),
             multilabel=multilabel,
             subjects=np.arange(count),
             donors=np.arange(count),
