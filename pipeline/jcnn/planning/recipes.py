@@ -13,6 +13,7 @@ from jcnn.planning.size import grid_of
 
 SMALLEST_OBJECT = 0.15  # In a colour photo. A grey scan's lesion can be as large.
 WHOLE_PATCHES = 200  # About as many as ImageNet's transformers have.
+OUTLINE_PATCHES = 230
 FEWEST_KEPT, MOST_KEPT = 96, 192
 PATCH = 14
 # Outlines are as clear at three quarters of the depth as at the end, and flaws are clearer.
@@ -46,7 +47,7 @@ def first_look(recipe: Recipe, backbone: str, size: Size) -> WholeLook:
         grid = grid_of(size, math.prod(size) // PATCH**2)
         encoder = Encoder(backbone=backbone, grid=grid, depths=DEFECT_DEPTHS)
         return WholeLook(encoder=encoder, summary="peak")
-    grid = grid_of(size, WHOLE_PATCHES)
+    grid = grid_of(size, OUTLINE_PATCHES)
     return WholeLook(encoder=Encoder(backbone=backbone, grid=grid, depths=OBJECT_DEPTHS))
 
 
