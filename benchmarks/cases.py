@@ -11,6 +11,7 @@ with a shortcut that agrees with its class and once with one that misleads.
 import csv
 import importlib.util
 import os
+import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -137,6 +138,15 @@ def make(case, out, seed):
 
 
 score = public.score
+
+
+def create_project(data, seed):
+    """Run `jcnn init` on a case as a user would, and return the project's folder."""
+    sources = [f"--images={data / 'images'}", f"--annotations={data / 'masks'}"]
+    sources += [f"--labels={labels}" for labels in data.glob("labels.csv")]
+    project = data.with_name("project")
+    subprocess.run(["jcnn", "init", project, *sources, f"--set=seed={seed}"], check=True)
+    return project
 
 
 def as_aeroplane_cow(out, seed=0):

@@ -27,13 +27,13 @@ from jcnn import config, device
 from jcnn.annotate.ranking import rank
 from jcnn.data import images, selection, swap
 from jcnn.data.dataset import Dataset
-from jcnn.data.evidence import margin_range
 from jcnn.data.source import Source, chunks
 from jcnn.evaluation.predict import predict
 from jcnn.intake import drawn
 from jcnn.intake.convert import convert
 from jcnn.intervals import student_mean
 from jcnn.masks.propagate import propagate
+from jcnn.planning.make import make_plan
 from jcnn.training.train import train
 
 
@@ -85,7 +85,11 @@ class Trial:
             drawn.save(path, self.true_mask(task.image), task.key, task.plane)
         convert(self.settings, out, self.cache, self.folder / "splits.csv", folder)
         dataset = Dataset(out, self.cache)
-        return dataset, propagate(self.settings, dataset, self.cache)
+        plan = make_plan(self.settings, dataset)
+        return dataset.at(plan.masks.size), propagate(plan.masks, dataset)
+
+    def train(self, dataset, evidence):
+        return train(make_plan(self.settings, dataset).guided, dataset, evidence)
 
     def overlap(self, dataset, evidence):
         rows = np.flatnonzero(dataset.manifest["split"] != "train")
@@ -95,7 +99,7 @@ class Trial:
         return float(np.mean((guess & truth).sum((1, 2)) / (guess | truth).sum((1, 2))))
 
     def worst_group(self, dataset, evidence):
-        model, answers = train(self.settings, dataset, evidence), self.folder / "answers.csv"
+        model, answers = self.train(dataset, evidence), self.folder / "answers.csv"
         predict(model, [self.folder / "holdout"]).to_csv(answers)
         return cases.score(self.folder, answers)["worst_group"]
 
@@ -104,7 +108,7 @@ def flips(model, dataset, evidence):
     """Return how much of its true class's probability each image loses on another's background."""
     source, rng = Source(dataset, evidence, device.choose_device()), np.random.default_rng(0)
     training, kinds = selection.split_rows(dataset, "train"), selection.strata(dataset.targets)
-    margin = float(np.mean(margin_range(dataset.evidence_span)))
+    margin = float(np.mean(evidence.summary.margins))
     lost = np.zeros(len(dataset))
     for rows in chunks(training, dataset.size):
         scenes = source.scenes(rows)
@@ -138,7 +142,7 @@ def measure(folder, plan, seed):
     dataset, evidence = trial.draw(first)
     yield {"order": "none added", "IoU": trial.overlap(dataset, evidence)}
 
-    model = train(trial.settings, dataset, evidence).eval()
+    model = trial.train(dataset, evidence).eval()
     unsure, flipping = map(stats.rankdata, (-evidence.confidence, flips(model, dataset, evidence)))
     scores = {"unsure": unsure, "unsure or flips": np.maximum(unsure, flipping)}
     orders = [(name, by_score(waiting(dataset, seed), score)) for name, score in scores.items()]

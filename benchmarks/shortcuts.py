@@ -3,7 +3,7 @@
     python -m benchmarks.shortcuts WORK                      # every case, three seeds
     python -m benchmarks.shortcuts WORK pets-scene --ablate  # what each part adds
 
-The projects share one cache, so a frozen backbone sees an image once. Finished runs are kept in
+The projects share one feature store, so a backbone sees an image once. Finished runs are kept in
 WORK/results.jsonl and are not run again. `benchmarks.retraining` measures time.
 """
 
@@ -30,12 +30,6 @@ ABLATIONS = {
 
 def call(folder, *command):
     subprocess.run([str(word) for word in command], cwd=folder, check=True)
-
-
-def create_project(data, project, seed):
-    sources = [f"--images={data / 'images'}", f"--annotations={data / 'masks'}"]
-    sources += [f"--labels={labels}" for labels in data.glob("labels.csv")]
-    call(data, "jcnn", "init", project, *sources, f"--set=seed={seed}")
 
 
 def holdout_gap(data, answers):
@@ -81,7 +75,7 @@ def main():
     variants = {"default": []} | {name: ABLATIONS[name] for name in chosen}
 
     keep_freed_memory()
-    (cache := options.work / "cache").mkdir(parents=True, exist_ok=True)
+    (features := options.work / "cache/features").mkdir(parents=True, exist_ok=True)
     record = options.work / "results.jsonl"
     record.touch()
     done = [json.loads(line) for line in record.read_text().splitlines()]
@@ -89,10 +83,9 @@ def main():
         data, project = (options.work / f"{case}-{seed}" / name for name in ("data", "project"))
         if not project.exists():
             cases.make(case, data, seed)
-            create_project(data, project, seed)
+            cases.create_project(data, seed)
             (project / ".jcnn/cache").mkdir(parents=True, exist_ok=True)
-            (cache / "features").mkdir(exist_ok=True)
-            (project / ".jcnn/cache/features").symlink_to(cache / "features")
+            (project / ".jcnn/cache/features").symlink_to(features)
         for variant, changes in variants.items():
             run = {"case": case, "variant": variant, "seed": seed}
             if not any(run.items() <= row.items() for row in done):

@@ -17,12 +17,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from jcnn.data.canvas import OBJECT_SIDE, SPOT_SIDE
 from torch import nn
 from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from jcnn import config
+from jcnn.data.augment import Augmentation
 from jcnn.data.batches import Batches
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
@@ -31,8 +31,9 @@ from jcnn.data.source import Source
 from jcnn.device import choose_device, keep_freed_memory
 from jcnn.intake.convert import convert
 from jcnn.models.classifier import Classifier, Spec
-from jcnn.models.paper import PRESETS, ByteDropout
-from jcnn.training import recipe
+from jcnn.models.paper import ByteDropout
+from jcnn.planning.size import OBJECT_SIDE, SPOT_SIDE
+from jcnn.presets import PRESETS
 from jcnn.training.loop import Schedule, Trainer
 from jcnn.training.objectives import create_objective
 
@@ -108,7 +109,8 @@ def jcnn_step(model, dataset, device, method, swap):
     source = Source(dataset, evidence, device)
     source.keep_on_gpu()
     donors = rows if swap else None
-    batches = Batches(source=source, rows=rows, seed=0, augmentation=recipe.PAPER, donors=donors)
+    turns = Augmentation(degrees=45, zoom=0.3)
+    batches = Batches(source=source, rows=rows, seed=0, augmentation=turns, donors=donors)
     stream = batches.shuffled(BATCH, balance=True)
     schedule = Schedule(steps=1, learning_rate=1e-4, style="paper")
     trainer = Trainer(model, create_objective(model, method, 1.0), schedule, device)
@@ -146,8 +148,8 @@ STEPS = {
 }
 
 
-def measure(folder, backbone, device, kind):
-    dataset = Dataset(folder / "dataset", folder / "cache")
+def measure(folder, backbone, side, device, kind):
+    dataset = Dataset(folder / "dataset", folder / "cache", (side, side))
     choose_device(device.where.type)  # Sets this process up as a stage would.
     model = Classifier(Spec(backbone=backbone, classes=dataset.classes, size=dataset.size))
     return images_a_second(STEPS[kind](model, dataset, device), device.where)
@@ -161,13 +163,15 @@ def report(backbones, device, kinds=tuple(STEPS)):
         for backbone in backbones:
             side = 96 if backbone in PRESETS else SIDES.get(backbone, OBJECT_SIDE)
             data = {"images": folder / "demo/images", "labels": folder / "demo/labels.csv"}
-            data |= {"annotations": [], "size": side}
+            data |= {"annotations": []}
             settings = config.load(overrides={f"data.{key}": value for key, value in data.items()})
             convert(settings, folder / "dataset", folder / "cache", folder / "splits.csv")
             rates = {}
             for kind in kinds:
                 with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    rates[kind] = pool.submit(measure, folder, backbone, device, kind).result()
+                    rates[kind] = pool.submit(
+                        measure, folder, backbone, side, device, kind
+                    ).result()
             listed = ", ".join(f"{kind} {rate:.1f}" for kind, rate in rates.items())
             gain = rates["guided"] / rates["ordinary loop"]
             print(f"{backbone} at {side} px: {listed}; {gain:.2f}× as fast", flush=True)

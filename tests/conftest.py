@@ -50,24 +50,33 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def biased(tmp_path_factory):
     """The toy set, converted and with its masks propagated."""
-    from jcnn.masks.propagate import propagate
     from tests import toy
 
     folder = toy.write(tmp_path_factory.mktemp("biased"))
     dataset = toy.dataset(folder)
-    evidence = propagate(toy.settings(folder), dataset, folder / "cache")
+    evidence = toy.masks(dataset)
     return SimpleNamespace(folder=folder, dataset=dataset, evidence=evidence)
 
 
 @pytest.fixture(scope="session")
 def twins(biased):
-    """The guided model and its plain twin, trained on the toy set."""
-    from jcnn.training.train import train
+    """The guided model and its baseline, trained on the toy set."""
     from tests import toy
 
-    settings = toy.settings(biased.folder)
-    guided = train(settings, biased.dataset, biased.evidence)
-    return SimpleNamespace(guided=guided, plain=train(settings, biased.dataset))
+    guided = toy.train(biased.dataset, biased.evidence)
+    return SimpleNamespace(guided=guided, plain=toy.train(biased.dataset))
+
+
+@pytest.fixture(scope="session")
+def frozen(biased, tmp_path_factory):
+    """The two-looks recipe on the toy set, with a tiny transformer."""
+    from tests import toy
+
+    backbone = toy.transformer_folder(tmp_path_factory.mktemp("vit"))
+    changes = {"model__backbone": backbone, "train__epochs": "auto"}
+    evidence = toy.masks(biased.dataset, **changes)
+    guided, plain = (toy.train(biased.dataset, masks, **changes) for masks in (evidence, None))
+    return SimpleNamespace(changes=changes, evidence=evidence, guided=guided, plain=plain)
 
 
 @pytest.fixture

@@ -3,12 +3,16 @@
 import json
 
 import numpy as np
+import torch
 from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
 from jcnn import config
 from jcnn.data.dataset import Dataset
 from jcnn.intake.convert import convert
+from jcnn.masks.propagate import propagate
+from jcnn.planning.make import make_plan
+from jcnn.training import train as training
 
 SIDE = 32
 TINTS = {"disc": (150, 40, 40), "cross": (40, 60, 150), "ok": (40, 130, 60)}
@@ -44,15 +48,23 @@ def write(folder, classes=("cross", "disc"), count=120, masks=4, radius=9):
     return folder
 
 
-def backbone_folder(folder):
+def backbone_folder(folder, architecture="resnet10t", **model_args):
     """Write a timm model folder with random weights, and return its network."""
     import timm
 
-    network = timm.create_model("resnet10t")
-    facts = {"architecture": "resnet10t", "pretrained_cfg": network.pretrained_cfg}
-    (folder / "config.json").write_text(json.dumps(facts))
+    torch.manual_seed(0)
+    network = timm.create_model(architecture, **model_args)
+    facts = {"architecture": architecture, "pretrained_cfg": network.pretrained_cfg}
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(facts | {"model_args": model_args}))
     save_file(network.state_dict(), folder / "model.safetensors")
     return network
+
+
+def transformer_folder(folder):
+    """Write a ViT that is small enough to stand in for DINOv2, and return its name."""
+    backbone_folder(folder, "test_vit", patch_size=4, depth=2, img_size=32)
+    return str(folder)
 
 
 def settings(folder, **changes):
@@ -72,3 +84,18 @@ def dataset(folder, **changes):
         settings(folder, **changes), folder / "dataset", folder / "cache", folder / "splits.csv"
     )
     return Dataset(folder / "dataset", folder / "cache", (SIDE, SIDE))
+
+
+def plan(data, **changes):
+    """Plan a run on a data set that `dataset` made."""
+    return make_plan(settings(data.cache_dir.parent, **changes), data)
+
+
+def masks(data, **changes):
+    return propagate(plan(data, **changes).masks, data)
+
+
+def train(data, evidence=None, **changes):
+    """Return the guided model or, without `evidence`, the baseline."""
+    made = plan(data, **changes)
+    return training.train(made.guided if evidence else made.baseline, data, evidence)

@@ -50,8 +50,8 @@ def test_erasing_leaves_no_trace_and_changes_nothing_far_away():
     assert not swap.erase(scene)[..., :5, :5].any()
 
 
-def test_the_margin_never_keeps_a_giveaway_nor_loses_evidence():
+def test_the_margin_never_keeps_a_shortcut_patch_nor_loses_evidence():
     scene = square_scene()
-    scene.giveaways[..., 40:] = True
+    scene.shortcut_patches[..., 40:] = True
     kept = swap.kept_region(scene, 0.1)[0, 0]
     assert kept[40, 16:50].tolist() == [False] + [True] * 27 + [False] * 6

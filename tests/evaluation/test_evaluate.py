@@ -9,22 +9,29 @@ from jcnn.errors import DataError
 from jcnn.evaluation.causal_share import causal_share, sample_rows
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.evaluation.metrics import score
-from jcnn.masks.propagate import propagate
 from jcnn.report import page
-from jcnn.training.train import train
+from jcnn.training.calibrate import calibrate
 from tests import toy
 
 
 @pytest.fixture(scope="module")
 def evaluation(biased, twins):
     settings = toy.settings(biased.folder)
-    return evaluate(settings, biased.dataset, biased.evidence, twins.guided, twins.plain)
+    return evaluate(
+        settings,
+        toy.plan(biased.dataset),
+        biased.dataset,
+        biased.evidence,
+        twins.guided,
+        twins.plain,
+    )
 
 
 def test_scores_match_values_worked_out_on_paper():
     truth, said = np.eye(3, dtype=bool)[[0, 0, 0, 1]], np.eye(3, dtype=bool)[[0, 0, 1, 1]]
     probabilities = np.array([[0.9, 0.1, 0], [0.8, 0.2, 0], [0.3, 0.7, 0], [0.4, 0.6, 0]])
-    scores = score(said, probabilities, truth, pd.Series(["x", None, "y", "y"]), multilabel=False)
+    groups = pd.Series(["x", None, "y", "y"])
+    scores = score(said, probabilities, truth, groups, np.arange(4), multilabel=False)
     assert (scores.accuracy.value, scores.auroc) == pytest.approx((0.75, 2 / 3))
     assert scores.f1_macro == pytest.approx((0.8 + 2 / 3) / 2)
     assert (scores.recall[2], scores.precision[1].value) == (None, 0.5)
@@ -48,7 +55,8 @@ def test_the_causal_effect_lies_inside_the_masks_for_the_guided_model_alone(eval
 
 def test_without_masks_figures_are_null_and_the_report_says_why(biased, twins):
     bare = Evidence.empty(len(biased.dataset), 1, biased.dataset.size)
-    result = evaluate(toy.settings(biased.folder), biased.dataset, bare, twins.plain, twins.plain)
+    settings, plan = toy.settings(biased.folder), toy.plan(biased.dataset)
+    result = evaluate(settings, plan, biased.dataset, bare, twins.plain, twins.plain)
     figures = result.metrics()["guided"]
     assert figures == result.metrics()["baseline"]
     for name in (
@@ -118,9 +126,12 @@ def test_multilabel_data_trains_and_beats_always_present(tmp_path):
         "train__epochs": 30,
     }
     settings, dataset = toy.settings(tmp_path, **changes), toy.dataset(tmp_path, **changes)
-    evidence = propagate(settings, dataset, tmp_path / "cache")
-    model = train(settings, dataset, evidence)
-    result = evaluate(settings, dataset, evidence, model, model)
+    plan, evidence = toy.plan(dataset, **changes), toy.masks(dataset, **changes)
+    toy.train(dataset, evidence, **changes).save(tmp_path / "trained")
+    calibrate(tmp_path / "trained", tmp_path / "model", dataset, plan.masks, recall=0.9)
+    assert not jcnn.load_model(tmp_path / "trained").spec.thresholds
+    model = jcnn.load_model(tmp_path / "model")
+    result = evaluate(settings, plan, dataset, evidence, model, model)
     assert set(model.spec.thresholds) == {"red", "blue"}
     assert result.guided.scores.accuracy.value > 0.9 > result.constant.accuracy.value
     assert "Always “present”" in page.render(result, [])

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from jcnn.masks.giveaways import mark_giveaways
 from PIL import Image
 
 from jcnn import config
@@ -11,6 +10,8 @@ from jcnn.data.source import Source
 from jcnn.device import choose_device
 from jcnn.intake.convert import convert
 from jcnn.masks.propagate import propagate
+from jcnn.masks.shortcut_patches import mark_shortcut_patches
+from jcnn.planning.make import make_plan
 from tests import toy
 
 
@@ -41,34 +42,30 @@ def test_held_out_and_unselected_masks_teach_nothing(biased, tmp_path):
     for name in before.manifest["image"][held_out]:
         wrong = np.tri(toy.SIDE, dtype=np.uint8) * 255
         Image.fromarray(wrong).save(tmp_path / "masks" / name.split("/")[1])
-    evidence = propagate(toy.settings(tmp_path), toy.dataset(tmp_path), tmp_path / "cache")
+    evidence = toy.masks(toy.dataset(tmp_path))
     assert evidence.drawn[held_out].all()
     assert np.array_equal(evidence.bits[~held_out], biased.evidence.bits[~held_out])
 
-    none = propagate(toy.settings(tmp_path, data__mask_count=0), toy.dataset(tmp_path), tmp_path)
+    none = toy.masks(toy.dataset(tmp_path), data__mask_count=0)
     assert not none.located()[~held_out].any()
 
 
-def test_a_class_without_masks_or_objects_is_found_to_hold_no_evidence(tmp_path):
+def test_only_a_class_that_the_plan_calls_empty_gets_no_estimates(tmp_path):
     toy.write(tmp_path, ("cross", "disc", "ok"), count=30)
     for mask in (tmp_path / "masks").glob("cross*"):
         mask.unlink()
-    rng = np.random.default_rng(0)
-    for path in sorted((tmp_path / "images/ok").iterdir()):
-        toy.picture("ok", "disc", rng)[0].save(path)
-    dataset = toy.dataset(tmp_path)
-    evidence = propagate(toy.settings(tmp_path), dataset, tmp_path / "cache")
+    dataset = toy.dataset(tmp_path, data__no_evidence=["ok"])
+    evidence = toy.masks(dataset, data__no_evidence=["ok"])
     assert (evidence.summary.no_evidence, evidence.summary.undrawn_classes) == (["ok"], ["cross"])
     assert np.array_equal(evidence.located()[:, 0], ~dataset.targets[:, 2])
 
 
 def test_a_class_whose_masks_were_set_aside_still_has_evidence(biased):
-    settings = toy.settings(biased.folder, data__mask_count=1)
-    summary = propagate(settings, biased.dataset, biased.folder / "cache").summary
+    summary = toy.masks(biased.dataset, data__mask_count=1).summary
     assert (summary.no_evidence, len(summary.undrawn_classes), summary.quality) == ([], 1, None)
 
 
-def test_a_mark_is_a_giveaway_and_the_plain_context_is_not(tmp_path):
+def test_a_mark_is_a_shortcut_patch_and_the_plain_context_is_not(tmp_path):
     rng = np.random.default_rng(0)
     (tmp_path / "masks").mkdir()
     for label, colour in (("a", (255, 0, 0)), ("b", (0, 0, 255))):
@@ -77,10 +74,10 @@ def test_a_mark_is_a_giveaway_and_the_plain_context_is_not(tmp_path):
             pixels = rng.integers(80, 160, (64, 64, 3), np.uint8)
             pixels[6:12, 6:12] = colour
             Image.fromarray(pixels).save(tmp_path / "images" / label / f"{label}{number}.png")
-    dataset = toy.dataset(tmp_path, data__annotations=[])
+    dataset = toy.dataset(tmp_path, data__annotations=[]).at((64, 64))
     evidence = Evidence.empty(len(dataset), 1, dataset.size)
     source = Source(dataset, evidence, choose_device("cpu"))
-    mark_giveaways(source, selection.split_rows(dataset, "train"), seed=0)
+    mark_shortcut_patches(source, selection.split_rows(dataset, "train"), seed=0)
     marks = evidence.masks(selection.split_rows(dataset, "test"))[:, -1]
     assert marks[:, 6:12, 6:12].mean() > 0.95
     assert marks[:, 32:].mean() < 0.1
@@ -103,7 +100,7 @@ def test_ten_real_trimaps_outline_other_pets(shared, tmp_path):
     )
     convert(settings, tmp_path / "dataset", tmp_path / "cache", tmp_path / "splits.csv")
     dataset = Dataset(tmp_path / "dataset", tmp_path / "cache")
-    evidence = propagate(settings, dataset, tmp_path / "cache")
+    evidence = propagate(make_plan(settings, dataset).masks, dataset)
     rows = np.flatnonzero(selection.has_drawn_mask(dataset) & ~evidence.drawn)
     assert len(rows) > 10
-    assert overlap(evidence.masks(rows)[:, 0], dataset.masks(rows)[:, 0]) > 0.75
+    assert overlap(evidence.masks(rows)[:, 0], dataset.at(evidence.size).masks(rows)[:, 0]) > 0.75

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import torch
 from torch import nn
@@ -82,6 +84,23 @@ def test_a_backbone_is_read_from_a_folder_that_the_model_then_outlives(tmp_path)
     assert Classifier(spec(backbone=str(tmp_path)), backbone).spec.backbone == "resnet10t"
 
 
+def test_a_folders_model_args_outlive_it(tmp_path):
+    toy.backbone_folder(tmp_path / "vit", "test_vit", depth=2, num_heads=4)
+    backbone = create_backbone(str(tmp_path / "vit"), pretrained=False)
+    model, images = Classifier(spec(), backbone).eval(), torch.rand(2, 3, 32, 48)
+    model.save(tmp_path / "model")
+    shutil.rmtree(tmp_path / "vit")
+    assert torch.equal(jcnn.load_model(tmp_path / "model")(images).logits, model(images).logits)
+
+
+def test_a_transformer_is_read_after_its_final_norm(tmp_path):
+    original = toy.backbone_folder(tmp_path, "test_vit").eval()
+    backbone = create_backbone(str(tmp_path), pretrained=False).eval()
+    images = torch.rand(2, 3, 160, 160)
+    expected = original.forward_features((images - backbone.mean) / backbone.std)[:, 1:]
+    torch.testing.assert_close(backbone(images)[0].flatten(2).mT, expected, atol=1e-4, rtol=0)
+
+
 def test_a_misspelt_backbone_gets_the_nearest_name():
     with pytest.raises(SettingsError, match="Did you mean paper-pets"):
         create_backbone("paper-pet", pretrained=False)
@@ -91,7 +110,7 @@ def test_a_misspelt_backbone_gets_the_nearest_name():
     ("name", "content", "message"),
     [
         ("model.safetensors", "cut off", "damaged"),
-        ("model.json", '{"format_version": 3}', "Upgrade jcnn"),
+        ("model.json", '{"format_version": 4}', "Upgrade jcnn"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(tmp_path, name, content, message):

@@ -80,9 +80,22 @@ def test_running_again_trains_nothing_and_adds_no_run(project):
     assert len(project.runs()) == count
 
 
+def test_what_changes_no_plan_trains_nothing(project, tmp_path):
+    site = Path(project.environment["PYTHONPATH"])
+    shutil.copytree(site, tmp_path / "site")
+    with (tmp_path / "site/jcnn/cli/options.py").open("a") as help_text:
+        help_text.write('MODEL += " Reworded."\n')
+    shutil.copytree(project.folder.parent / "toy", tmp_path / "moved")
+    edited = Project(project.folder, project.environment | {"PYTHONPATH": str(tmp_path / "site")})
+    changes = f"-Sdata.images={tmp_path / 'moved/images'}", "-Strain.recall=0.9"
+    ran = edited.stages_run("dvc", "exp", "run", "--temp", *changes, "calibrate")
+    assert {"convert", "plan", "calibrate"} <= set(ran)
+    assert not {"propagate", "train_plain", "train"} & set(ran)
+
+
 def test_experiments_reach_one_store_and_compare_in_the_browser(project, browser):
     ran = project.stages_run("dvc", "exp", "run", "--temp", "-S", "alpha=1.5", "--name", "more")
-    assert set(ran) - set(ALWAYS_RUN) == {"train", "evaluate"}
+    assert set(ran) - set(ALWAYS_RUN) == {"plan", "train", "calibrate", "evaluate"}
     project.run("dvc", "exp", "run", "--queue", "-S", "method=cnn", "--name", "none")
     project.run("dvc", "exp", "run", "--run-all")
 

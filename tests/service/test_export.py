@@ -11,8 +11,10 @@ from jcnn.models.classifier import Classifier
 from jcnn.service.export import export_onnx
 
 
-@pytest.fixture(params=["trained", "two stages"])
+@pytest.fixture(params=["trained", "two stages", "two looks"])
 def model(request, twins):
+    if request.param == "two looks":
+        return request.getfixturevalue("frozen").guided
     if request.param == "trained":
         return twins.guided
     torch.manual_seed(0)

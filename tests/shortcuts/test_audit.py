@@ -124,6 +124,53 @@ def test_mismatched_shapes_are_explained():
         jcnn.audit(reads_the_shape, images, masks[:, :8], labels)
 
 
+def test_like_slices_of_few_patients_count_once_a_patient():
+    """Six patients of 50 slices, each of whom is answered rightly or wrongly as a whole."""
+    rng, units, truth = np.random.default_rng(0), np.arange(6).repeat(50), 0.7
+    draws = [(rng.random(6) < truth)[units].astype(float) for _ in range(500)]
+    for interval in (
+        lambda scores: intervals.proportion(scores, units),
+        lambda scores: intervals.balanced_proportion(scores, units % 2, units),
+        lambda scores: intervals.balanced_difference(scores, units % 2, units),
+    ):
+        assert np.mean([found.low <= truth <= found.high for found in map(interval, draws)]) > 0.93
+
+
+def test_a_few_patients_cannot_clear_a_model_however_many_their_slices():
+    images, masks, labels = scenes(["disc", "cross"] * 60)
+    assert jcnn.audit(reads_the_shape, images, masks, labels).uses_shortcut is False
+    patients = np.arange(120) % 4
+    assert jcnn.audit(reads_the_shape, images, masks, labels, patients).uses_shortcut is None
+
+
+def test_the_gap_is_that_of_real_backgrounds_though_objects_and_bars_hide_much_of_them():
+    """The model needs most of a striped background to be fooled, and paint has no stripes."""
+    labels, (y, x) = torch.arange(120) % 2, torch.meshgrid(*[torch.arange(48)] * 2, indexing="ij")
+    corners = np.random.default_rng(0).integers(0, 20, (120, 2))
+    masks = torch.stack([(y - a - 14).abs().maximum((x - b - 14).abs()) < 12 for a, b in corners])
+    images = (0.2 + 0.3 * torch.where(labels[:, None, None] == 1, x % 2, y % 2))[:, None]
+    images = torch.where(masks[:, None], 0.8 + 0.2 * labels.view(-1, 1, 1, 1), images)
+    images[::3, :, :, :6] = 0
+    images = images.expand(-1, 3, -1, -1)
+
+    def reads_stripes_first(batch):
+        across, down = ((batch.diff(dim=d).abs() - 0.3).abs() < 0.01 for d in (3, 2))
+        stripes = across.float().mean((1, 2, 3)) - down.float().mean((1, 2, 3))
+        return logits(torch.where(stripes.abs() > 0.52, stripes, batch.amax((1, 2, 3)) - 0.9))
+
+    assert jcnn.audit(reads_stripes_first, images, masks, labels).gap.value > 0.9
+
+
+def test_a_settled_audit_stops_after_one_round_and_an_open_one_goes_on():
+    def images_seen(count):
+        seen = []
+        model = lambda batch: seen.append(len(batch)) or reads_the_shape(batch)  # noqa: E731
+        jcnn.audit(model, *scenes(["disc", "cross"] * (count // 2)))
+        return (sum(seen) - 1) / count  # One call finds out the number of classes.
+
+    assert (images_seen(200), images_seen(16)) == (3, 5)
+
+
 def test_wilsons_interval_matches_the_textbook():
     assert intervals.proportion(np.arange(10) < 8) == pytest.approx((0.8, 0.4902, 0.9433), abs=1e-4)
     assert intervals.proportion(np.array([])) is None
@@ -132,5 +179,8 @@ def test_wilsons_interval_matches_the_textbook():
 @pytest.mark.parametrize("gap", [0.02, 0.3])
 def test_the_gaps_interval_covers_the_truth_with_a_rare_class(gap):
     rng, groups = np.random.default_rng(0), np.repeat([0, 1], [15, 100])
-    estimates = [intervals.balanced_difference(rng.random(115) < gap, groups) for _ in range(400)]
+    estimates = [
+        intervals.balanced_difference(rng.random(115) < gap, groups, np.arange(115))
+        for _ in range(400)
+    ]
     assert np.mean([found.low <= gap <= found.high for found in estimates]) > 0.92

@@ -13,7 +13,7 @@ from jcnn.intake.convert import convert
 from jcnn.intake.splits import SPLITS
 from jcnn.studies import stage
 from jcnn.studies.cell import run_cell
-from jcnn.studies.cells import _scaled, plan
+from jcnn.studies.cells import _scaled, list_cells
 from jcnn.studies.definition import available, load_study
 from tests import toy
 
@@ -53,7 +53,7 @@ def test_the_shipped_stage_is_the_one_that_the_command_would_write():
 
 
 def test_the_grid_fits_small_data_with_nested_stratified_subsets(biased):
-    cells, data = plan(load_study("grid")), biased.dataset
+    cells, data = list_cells(load_study("grid")), biased.dataset
     assert len({cell.folder for cell in cells}) == 28
     assert [cell.guided for cell in cells] == [False, True, True, True] * 7
     images = [set(selection.training_rows(data, cell.settings)) for cell in cells[::4]]
@@ -75,7 +75,7 @@ def test_counts_shrink_only_when_they_must(most, expected):
 
 def test_cells_that_would_do_the_same_work_share_it():
     def folders(name, *words):
-        return [cell.folder for cell in plan(load_study(name, words))]
+        return [cell.folder for cell in list_cells(load_study(name, words))]
 
     assert set(folders("heatmaps")) < set(folders("methods")) == set(folders("robustness"))
     same = zip(folders("heatmaps"), folders("heatmaps", "alpha=3"), strict=True)
@@ -84,9 +84,19 @@ def test_cells_that_would_do_the_same_work_share_it():
     assert folders("heatmaps") == folders("heatmaps", "study.workers=3", "tracking.model=other")
 
 
+def test_a_new_recall_judges_a_cell_again_but_keeps_its_model():
+    (before,), (after,) = (
+        list_cells(load_study("curves", ["method=jcnn-c", *words]))
+        for words in ([], ["train.recall=0.9"])
+    )
+    assert before.folder != after.folder
+    assert before.plan.guided.key == after.plan.guided.key
+
+
 def test_each_stands_for_the_classes():
     variants = [
-        cell.varied["data.mask_classes"] for cell in plan(load_study("one-class", ["seeds=0"]))
+        cell.varied["data.mask_classes"]
+        for cell in list_cells(load_study("one-class", ["seeds=0"]))
     ]
     assert variants == [["cross"], ["disc"], None]
 
@@ -110,7 +120,7 @@ def test_a_wrong_study_is_refused_by_name(text, message):
 
 def test_guidance_is_not_compared_where_nothing_would_guide():
     with pytest.raises(DataError, match="every cell would be a plain CNN"):
-        plan(load_study("grid", ["method=cnn"]))
+        list_cells(load_study("grid", ["method=cnn"]))
 
 
 def test_a_cell_whose_chosen_class_has_no_masks_trains_the_plain_model(tmp_path, monkeypatch):
@@ -120,7 +130,7 @@ def test_a_cell_whose_chosen_class_has_no_masks_trains_the_plain_model(tmp_path,
     files.write_json(layout.PARAMS, settings.model_dump(mode="json"))
     convert(settings, layout.DATASET, layout.cache(), layout.splits_record())
     Path("studies/mine.yaml").write_text("vary: {method: [cnn, jcnn-c]}")
-    plain, other = plan(load_study("mine"))
+    plain, other = list_cells(load_study("mine"))
     for cell in (plain, other):
         run_cell(cell)
     assert files.hash_folder(other.model) == files.hash_folder(plain.model)
@@ -131,6 +141,6 @@ def test_a_study_with_splits_of_its_own_leaves_the_projects_alone(biased):
     rows = (f"{name},{name.split('/')[0]},{SPLITS[at % 3]}" for at, name in enumerate(names))
     Path("fold.csv").write_text("\n".join(["image,label,split", *rows]))
     files.write_json(layout.STAMP, {})
-    (cell,) = plan(load_study("curves", ["method=cnn", "data.labels=fold.csv"]))
+    (cell,) = list_cells(load_study("curves", ["method=cnn", "data.labels=fold.csv"]))
     assert len(selection.split_rows(Dataset(cell.data, layout.cache()), "test")) == 80
     assert not layout.splits_record().exists()

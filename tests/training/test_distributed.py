@@ -6,7 +6,6 @@ import sys
 import pytest
 import torch
 
-from jcnn import config
 from jcnn.data.batches import Batch
 from jcnn.device import Device
 from jcnn.models.classifier import Classifier, Spec
@@ -49,6 +48,6 @@ def test_two_processes_have_the_gradients_of_one(of_two, method):
 
 
 if __name__ == "__main__":
-    with distributed.joined(config.load(overrides={"train.device": "cpu"}).train, __name__):
+    with distributed.joined(2, "cpu", __name__):
         results = {method: after_one_step(method) for method in METHODS}
         torch.save(results, f"{sys.argv[1]}/{distributed.place().rank}.pt")

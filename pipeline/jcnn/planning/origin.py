@@ -4,13 +4,12 @@ import ast
 from functools import cache
 from pathlib import Path
 
-import jcnn
 from jcnn import files
 from jcnn.data.dataset import Dataset
 from jcnn.plan import Origin
 from jcnn.versions import library_versions
 
-PACKAGE = Path(jcnn.__file__).parent
+PACKAGE = Path(__file__).parents[1]
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
