@@ -9,7 +9,17 @@ data:
   images: data/demo/images # a folder, searched to any depth
   annotations: # files or folders that say where the evidence is; formats may be mixed
     - data/demo/masks
-  labels: data/demo/labels.csv # null: the class folders, else the annotations' labels
+  labels: data/demo/labels.csv # one file or several; null: any among the images; []: none
+  columns: # of the labels files: a name, a list for label and unit, or null for none
+    image: auto
+    label: auto
+    split: auto
+    unit: auto # what must stay in one split, such as a patient
+    group: auto # a few kinds of image, such as sites; the report gives the worst
+  folders: auto # each level's role, as in unit/label: label, split, unit, group or ignore
+  label_separator: auto # between several labels in one cell, such as space or +; null for none
+  uncertain: auto # what -1 or n/a in a 0/1 column means: leave-out, present or absent
+  near_copies: true # keep other shots of one item, also mirrored or turned, in one split
   foreground: auto # label-map values or shape labels that count as evidence, such as [1, 3]
   no_evidence: auto # classes with nothing to draw, such as [healthy]; [] for none
   size: auto # network input in pixels: one side, or [height, width]

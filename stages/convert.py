@@ -2,11 +2,13 @@
 
 from jcnn import config, errors, layout
 from jcnn.intake.convert import convert
+from jcnn.project import problems_page
 
 
 def main() -> None:
     settings, drawn = config.load(layout.PARAMS), layout.home() / layout.DRAWN
-    convert(settings, layout.DATASET, layout.cache(), layout.splits_record(), drawn)
+    with problems_page.showing_stops():
+        convert(settings, layout.DATASET, layout.cache(), layout.splits_record(), drawn)
 
 
 if __name__ == "__main__":

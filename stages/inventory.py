@@ -2,11 +2,15 @@
 
 from jcnn import config, errors, files, layout
 from jcnn.intake import inventory
+from jcnn.project import problems_page
+from jcnn.tracking import readiness
 
 
 def main() -> None:
-    data, drawn = config.load(layout.PARAMS).data, layout.home() / layout.DRAWN
-    taken = inventory.take(data, layout.cache(), drawn)
+    settings, drawn = config.load(layout.PARAMS), layout.home() / layout.DRAWN
+    readiness.check(settings, layout.home())  # Here, as this stage runs every time.
+    with problems_page.showing_stops():
+        taken = inventory.take(settings.data, layout.cache(), drawn)
     files.write_json(layout.INVENTORY, taken.as_json())
 
 

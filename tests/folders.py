@@ -1,17 +1,21 @@
 """Helpers that lay out a user's folders and take them through the intake."""
 
 import json
+import re
+import shlex
 import zlib
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from jcnn import config
 from jcnn.data.dataset import Dataset
-from jcnn.intake.convert import convert
+from jcnn.intake.convert import convert, preflight
 from jcnn.intake.export import write_masks
-from jcnn.intake.output import read_problems
+from jcnn.intake.output import read_account, read_problems
+from jcnn.intake.questions import Question
 
 
 def save(path, content, **options):
@@ -100,6 +104,23 @@ class Project:
         rows = self.convert(**data).manifest
         values = map(list, rows[name]) if name == "labels" else rows[name]
         return dict(zip(rows["image"], values, strict=True))
+
+    def write_labels(self, header, rows, path=None):
+        """Write a labels file, and an image for each row's first cell."""
+        rows = [list(map(str, row)) for row in rows]
+        self.add(*(f"{row[0]}.png" for row in rows))
+        save(path or self.labels, "\n".join([header, *map(",".join, rows)]))
+
+    def readings(self, **data):
+        """Return the settings that a question offers, as arguments for `convert`, by their text."""
+        with pytest.raises(Question) as asked:
+            preflight(self.settings(**data))
+        offered = [shlex.split(one)[0] for one in re.findall(r"--set (.*)", str(asked.value))]
+        changes = zip(offered, map(config.parse_change, offered), strict=True)
+        return {text: {key.removeprefix("data."): value} for text, (key, value) in changes}
+
+    def understood(self, topic):
+        return " ".join(read_account(self.out)[topic])
 
     def problems(self, cause):
         return [str(p) for p in read_problems(self.out) if p.cause is cause]

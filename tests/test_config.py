@@ -32,6 +32,12 @@ def test_foreground_takes_every_spelling_of_a_list(typed):
         ("alpha", float("nan"), "alpha is nan"),
         ("alpha", True, "alpha is True"),
         ("train.epochs", "many", "'auto', or a valid integer"),
+        ("data.folders", "patient/label", "The roles are label, split, unit"),
+        ("data.columns", "dx", "such as data.columns.image"),
+        ("data.columns.units", "id", "Did you mean data.columns.unit"),
+        ("data.columns.split", ["a"], r"data.columns.split is \['a'\]"),
+        ("tracking.model", "team/skin", "without / : @"),
+        ("tracking.model", "skin@2", "without / : @"),
         ("data.test_share", 0.95, "add up to less than 1"),
     ],
 )
@@ -45,6 +51,11 @@ def test_a_broken_file_is_named(tmp_path, text):
     (params := tmp_path / "params.yaml").write_text(text)
     with pytest.raises(SettingsError, match=r"params\.yaml"):
         config.load(params)
+
+
+def test_auto_may_be_written_in_capitals():
+    overrides = {"data.foreground": "AUTO", "data.columns": {"unit": "Auto"}, "train.steps": "Auto"}
+    assert config.load(overrides=overrides) == config.load()
 
 
 def test_a_class_may_be_called_no(tmp_path):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import yaml
 from pydantic import (
@@ -22,7 +22,9 @@ from jcnn.errors import SettingsError, suggest
 Method = Literal["jcnn-c", "jcnn-f", "gain", "cnn"]
 MaskKind = Literal["exact", "coarse", "box", "part", "elsewhere"]
 Recipe = Literal["two-looks", "patches", "fine-tune"]
+FolderRole = Literal["label", "split", "unit", "group", "ignore"]
 Auto = Literal["auto"]
+ANY_LEVELS = "..."  # In data.folders, any number of levels without a role.
 MAX_SIDE = 4096
 
 
@@ -35,6 +37,27 @@ def _as_list(value: Any) -> Any:
 
 def _as_paths(value: Any) -> Any:
     return [] if value is None else [value] if isinstance(value, str) else value
+
+
+def _as_columns(value: Any) -> Any:
+    """Unlike `_as_list`, keep a comma, which a column's name may hold."""
+    return value if value == "auto" or isinstance(value, list) else [] if value is None else [value]
+
+
+def _check_folders(value: str) -> str:
+    roles, known = value.strip("/").lower().split("/"), (*get_args(FolderRole), ANY_LEVELS)
+    if value != "auto" and (not set(roles) <= set(known) or roles.count(ANY_LEVELS) > 1):
+        raise ValueError(
+            f"auto, or a role for each level, as in unit/label. The roles are "
+            f"{', '.join(known[:-1])} and, once, {ANY_LEVELS} for any number of levels"
+        )
+    return "/".join(roles)
+
+
+def _check_model_name(value: str) -> str:
+    if re.search(r"[/:@?#%\\]", value) or value != value.strip() or value in (".", ".."):
+        raise ValueError("a name that fits in models:/NAME@champion, without / : @ ? # % or \\")
+    return value
 
 
 def _not_yes_or_no(value: Any) -> Any:
@@ -50,6 +73,8 @@ Count = Annotated[int, Number, Field(gt=0)]
 Side = Annotated[int, Number, Field(ge=16, le=MAX_SIDE)]
 Share = Annotated[float, Number, Field(gt=0, lt=1)]
 Name = Annotated[str, Field(min_length=1)]
+Columns = Annotated[Auto | list[Name], BeforeValidator(_as_columns)]
+StoredName = Annotated[Name, Field(max_length=256)]  # The most that MLflow's tables hold.
 
 
 class Section(BaseModel):
@@ -58,10 +83,23 @@ class Section(BaseModel):
     )
 
 
+class ColumnSettings(Section):
+    image: Name
+    label: Columns
+    split: Name | None
+    unit: Columns
+    group: Name | None
+
+
 class DataSettings(Section):
     images: Location
     annotations: Annotated[list[Location], BeforeValidator(_as_paths)]
-    labels: Location | None
+    labels: Location | list[Location] | None
+    columns: ColumnSettings
+    folders: Annotated[str, AfterValidator(_check_folders)]
+    label_separator: Name | None
+    uncertain: Literal["auto", "leave-out", "present", "absent"]
+    near_copies: bool
     foreground: Names
     no_evidence: Names
     size: Auto | Side | tuple[Side, Side]
@@ -71,6 +109,10 @@ class DataSettings(Section):
     mask_count: Annotated[int, Number, Field(ge=0)] | None
     mask_classes: Annotated[list[str], BeforeValidator(_as_list)] | None
     mask_kind: MaskKind
+
+    @property
+    def labels_files(self) -> list[Path]:
+        return [self.labels] if isinstance(self.labels, Path) else self.labels or []
 
     @model_validator(mode="after")
     def leave_images_for_training(self) -> Self:
@@ -116,8 +158,8 @@ class TrainSettings(Section):
 
 class TrackingSettings(Section):
     server: Name | None
-    experiment: Name
-    model: Name
+    experiment: StoredName
+    model: Annotated[StoredName, AfterValidator(_check_model_name)]
 
 
 class PromotionSettings(Section):
@@ -157,12 +199,14 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
     """
     values = _read(layout.template() / layout.PARAMS)
     known = list(values)
-    given = {**(_read(path) if path else {}), **(overrides or {})}
+    given = {**(_read(path) if path else {}), **dict(flatten(overrides or {}))}
     source = f"{path}: " if path else ""
     if unknown := [key for key in given if key not in known]:
         lines = [f"{source}{key} is not a setting.{_nearest(key, known)}" for key in unknown]
         raise SettingsError("\n".join(lines))
-    values |= given
+    for key, value in given.items():
+        is_auto = values[key] == "auto" and str(value).strip().lower() == "auto"
+        values[key] = "auto" if is_auto else value
     try:
         return Settings.model_validate(_nest(values))
     except ValidationError as error:
@@ -207,22 +251,31 @@ def _read(path: Path) -> dict[str, Any]:
 def flatten(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in tree.items():
         if isinstance(value, dict):
-            yield from ((f"{name}.{key}", inner) for key, inner in value.items())
+            yield from ((f"{name}.{key}", inner) for key, inner in flatten(value))
         else:
             yield str(name), value
+
+
+def put(tree: dict[str, Any], key: str, value: Any) -> None:
+    """Set a value in nested sections, by its dotted key."""
+    *sections, name = key.split(".")
+    for section in sections:
+        tree = tree.setdefault(section, {})
+    tree[name] = value
 
 
 def _nest(values: Mapping[str, Any]) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for key, value in values.items():
-        section, _, name = key.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[name] = value
+        put(tree, key, value)
     return tree
 
 
 def _nearest(key: str, known: list[str]) -> str:
     """Offer the same name in another section before one that is merely spelled alike."""
     name = key.rpartition(".")[2]
+    if inside := [other for other in known if other.startswith(f"{key}.")]:
+        return f" It is a section, with settings such as {inside[0]}."
     return suggest(key, [other for other in known if other.rpartition(".")[2] == name] or known)
 
 
@@ -230,7 +283,8 @@ def _explain(error: ValidationError, values: Mapping[str, Any]) -> Iterator[str]
     """Yield one line a setting, where pydantic has one for each member of a union."""
     causes: dict[str, list[str]] = {}
     for fault in error.errors():
-        key = ".".join(map(str, fault["loc"][:2]))
+        place = ".".join(map(str, fault["loc"]))
+        key = next((key for key in values if f"{place}.".startswith(f"{key}.")), place)
         cause = fault["msg"].removeprefix("Input should be ").removeprefix("Value error, ")
         causes.setdefault(key, []).append(cause)
     for key, wanted in causes.items():

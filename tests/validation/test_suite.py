@@ -42,7 +42,8 @@ def test_one_run_lists_every_warning_and_does_not_stop(project, capsys):
     whole = save(project.images / "cat/cut.jpg", photo("cut", (200, 200))).read_bytes()
     save(project.images / "cat/cut.jpg", whole[:-900])
     save(project.images / "cat/text.jpg", "not an image")
-    save(project.images / "cat/phone.heic", b"ftyp")
+    save(project.images / "cat/camera.cr3", b"ftyp")
+    save(project.images / "coco.json", {"images": []})
     save(project.masks / "cat1.png", np.zeros((32, 32), bool))
     save(project.masks / "cat2.png", np.ones((32, 32), bool))
     save(project.masks / "cat3.png", b"damaged")
@@ -51,7 +52,8 @@ def test_one_run_lists_every_warning_and_does_not_stop(project, capsys):
     assert check(project) == {
         Cause.UNREADABLE_IMAGE: ["cat/text.jpg", "cat/cut.jpg"],
         Cause.UNREADABLE_ANNOTATION: ["masks/cat3.png"],
-        Cause.UNKNOWN_FILE: ["cat/phone.heic"],
+        Cause.UNKNOWN_FILE: ["cat/camera.cr3"],
+        Cause.UNUSED_FILE: ["coco.json"],
         Cause.NO_LABEL: ["loose.png"],
         Cause.ANNOTATION_WITHOUT_IMAGE: ["masks/nobody.png"],
         Cause.SHAPE_OUTSIDE: ["dog/dog1.png"],
@@ -61,7 +63,7 @@ def test_one_run_lists_every_warning_and_does_not_stop(project, capsys):
     }
     verdict.conclude(suite.check(project.out), project.root / "ok.json", Path("problems.html"))
     warnings = json.loads((project.root / "ok.json").read_text())["warnings"]
-    assert warnings[3] == {
+    assert warnings[4] == {
         "cause": Cause.NO_LABEL.text,
         "fix": Cause.NO_LABEL.fix,
         "files": ["loose.png"],
@@ -117,7 +119,7 @@ def test_the_stages_stop_on_an_error_with_a_page_and_no_traceback(project):
         text=True,
     )
     assert run.returncode == 1
-    assert "16 images (12 train, 2 val, 2 test) at 32x32, 1 with a mask; 2 classes" in run.stdout
+    assert run.stdout.index("cat (8), dog (8)") < run.stdout.index("error:")
     assert "masks/cat1.png: it is 32x20, but the image is 32x32" in run.stdout
     assert "Traceback" not in run.stderr
     assert "masks/cat1.png" in (project.root / "problems.html").read_text()

@@ -13,8 +13,8 @@ Annotations = Annotated[
     typer.Option(metavar="PATH", help="Masks, boxes or outlines. Repeat it to mix sources."),
 ]
 Labels = Annotated[
-    Path | None,
-    typer.Option(metavar="CSV", help="Each image's label. By default, its folder's name."),
+    list[Path] | None,
+    typer.Option(metavar="CSV", help="Each image's label, if not its folder's name. Repeatable."),
 ]
 Foreground = Annotated[
     str, typer.Option(metavar="1,3", help="The values or labels that count as evidence.")
@@ -28,17 +28,18 @@ Changes = Annotated[
 def settings_for(
     images: Path,
     annotations: list[Path] | None,
-    labels: Path | None,
+    labels: list[Path] | None,
     foreground: str,
     changes: list[str] | None,
 ) -> dict[str, Any]:
     """Return settings by dotted key. Paths are absolute, so that queued experiments find them."""
     from jcnn.config import parse_change
 
+    tables = [str(path) for path in labels or []]
     values: dict[str, Any] = {
         "data.images": str(images),
         "data.annotations": [str(path) for path in annotations or []],
-        "data.labels": labels and str(labels),
+        "data.labels": tables[0] if len(tables) == 1 else tables or None,
         "data.foreground": foreground,
         "model.pretrained": True,
         **dict(map(parse_change, changes or [])),

@@ -27,8 +27,13 @@ class Scheduler(StrEnum):
 def retrain(
     project: Project = Path(),
     copy_data: Annotated[
-        bool, typer.Option(help="Keep a copy of the data that DVC does not track.")
-    ] = True,
+        bool | None,
+        typer.Option(
+            "--copy-data/--no-copy-data",
+            help="Copy the data that DVC does not track into its cache, ids and headers included, "
+            "or copy it nowhere. By default, the copy stays on this machine.",
+        ),
+    ] = None,
 ) -> None:
     """Train on whatever is new, and put the model in service if it is no worse."""
     from jcnn.service.retrain import retrain

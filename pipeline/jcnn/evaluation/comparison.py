@@ -24,10 +24,12 @@ def compare(
     settings: Settings,
     dataset: Dataset,
     evidence: Evidence,
+    rows: np.ndarray | None = None,
 ) -> Comparison:
+    """Score both on sorted rows that neither trained on: by default, the validation split."""
     device = choose_device(settings.train.device)
-    source, rows = Source(dataset, evidence, device), selection.split_rows(dataset, "val")
-    models = champion, challenger
+    rows = selection.split_rows(dataset, "val") if rows is None else rows
+    source, models = Source(dataset, evidence, device), (champion, challenger)
 
     def right(said: np.ndarray, rows: np.ndarray) -> np.ndarray:
         agrees = said == dataset.targets[rows]

@@ -9,8 +9,22 @@ from jcnn.config import Settings
 from jcnn.data import manifest, packing
 from jcnn.data.cache import ArrayCache, Memo
 from jcnn.errors import DataError, SettingsError, suggest
-from jcnn.intake import copies, groups, inventory, labels, masks, output, samples, splits
+from jcnn.intake import (
+    account,
+    copies,
+    groups,
+    inventory,
+    labels,
+    leaks,
+    masks,
+    near_copies,
+    output,
+    samples,
+    splits,
+)
+from jcnn.intake.account import Account
 from jcnn.intake.drawn import add_drawn
+from jcnn.intake.labels import Reading
 from jcnn.intake.problems import Cause, Problem, describe
 from jcnn.intake.samples import Sample, kept
 from jcnn.intake.survey import Survey
@@ -30,53 +44,59 @@ def convert(
     memo = Memo(packing.versioned(cache) / "facts")
     taken = inventory.take(data, cache, drawn)
     survey = Survey(taken, data.foreground, memo)
-    everything, multilabel = _describe(survey, settings, memo)
+    everything, reading = _describe(survey, settings, memo)
     problems = survey.problems
     if taken.drawn:
-        problems += add_drawn(everything, taken.drawn, multilabel, memo)
+        problems += add_drawn(everything, taken.drawn, reading.multilabel, memo)
     withheld_groups = groups.withhold_ids(everything)
     no_evidence = _no_evidence(kept(everything), settings)
     problems += _leave_out_empty_slices(kept(everything), no_evidence)
 
     previews = _pack(kept(everything), cache, problems)
     copies.mark(kept(everything), previews, packing.PREVIEW)
+    near_copies.mark(kept(everything), previews, packing.PREVIEW, by_look=data.near_copies)
     problems += copies.check_labels(kept(everything))
     _require(kept(everything), problems)
 
     splits.number_units(kept(everything))
     with splits.open_record(splits_record, cache / "splits.lock") as record:
         splits.assign(kept(everything), record, data.val_share, data.test_share)
-        problems += copies.check_splits(kept(everything))
-        splits.number_units(kept(everything))  # A copy that is left out ties no units together.
+        problems += leaks.close(kept(everything))
         # Splits drawn from data that must first be corrected would bind the corrected data too.
         faulty = withheld_groups or any(problem.cause.stops for problem in problems)
         if not faulty and splits.are_sound(kept(everything)):
             record.append(kept(everything))
 
+    problems += [*copies.report(kept(everything)), *near_copies.report(kept(everything))]
+    problems += _lost_classes(kept(everything), reading)
     classes = _classes(kept(everything))
     facts = manifest.Facts(
         images=data.images.as_posix(),
         classes=classes,
-        multilabel=multilabel,
+        multilabel=reading.multilabel,
         no_evidence=[name for name in classes if name in no_evidence],
         withheld_groups=withheld_groups,
     )
-    output.write(out, everything, facts, problems)
+    output.write(out, everything, facts, account.write_up(everything, reading, survey), problems)
 
 
-def preflight(settings: Settings) -> None:
-    """Raise what would stop `convert`, without decoding an image or writing a file."""
+def preflight(settings: Settings) -> Account:
+    """Return what is understood, or raise as `convert` would. Nothing is decoded or written."""
     data, memo = settings.data, Memo(None)
-    taken = inventory.take_paths(data.images, data.annotations, data.labels, memory=None)
-    everything, _ = _describe(Survey(taken, data.foreground, memo), settings, memo)
+    taken = inventory.take_paths(data.images, data.annotations, data.labels_files, memory=None)
+    survey = Survey(taken, data.foreground, memo)
+    everything, reading = _describe(survey, settings, memo)
+    _require(kept(everything), survey.problems)
     _no_evidence(kept(everything), settings)
+    survey.problems += _lost_classes(kept(everything), reading)
+    return account.write_up(everything, reading, survey)
 
 
-def _describe(survey: Survey, settings: Settings, memo: Memo) -> tuple[list[Sample], bool]:
-    """Return the samples with their masks and labels, and whether they are multi-label."""
+def _describe(survey: Survey, settings: Settings, memo: Memo) -> tuple[list[Sample], Reading]:
+    """Return the samples with their masks and labels, and how those were read."""
     everything = samples.from_survey(survey)
     masks.draw(everything, survey, memo)
-    return everything, labels.assign(everything, survey, settings.data.labels)
+    return everything, labels.assign(everything, survey, settings.data)
 
 
 def _require(usable: list[Sample], problems: list[Problem]) -> None:
@@ -86,6 +106,11 @@ def _require(usable: list[Sample], problems: list[Problem]) -> None:
 
 def _classes(usable: list[Sample]) -> list[str]:
     return sorted({label for sample in usable for label in sample.labels or ()})
+
+
+def _lost_classes(usable: list[Sample], reading: Reading) -> list[Problem]:
+    lost = sorted(reading.classes.difference(_classes(usable)))
+    return [Problem(Cause.CLASS_WITHOUT_IMAGES, name) for name in lost]
 
 
 def _no_evidence(usable: list[Sample], settings: Settings) -> list[str]:

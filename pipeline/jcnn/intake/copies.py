@@ -1,4 +1,4 @@
-"""Keep the copies of an image on one side of the splits."""
+"""Find the samples that are copies of one picture."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -11,12 +11,11 @@ from jcnn.data.cache import ArrayCache
 from jcnn.data.threads import in_threads
 from jcnn.intake import duplicates
 from jcnn.intake.problems import Cause, Problem
-from jcnn.intake.samples import Sample, number_sets
-from jcnn.intake.splits import SPLITS
+from jcnn.intake.samples import Sample, number_sets, sets_of
 
 
 def mark(samples: list[Sample], pixels: ArrayCache, size: Size) -> None:
-    """Give one number to the samples that are exact or near copies of each other."""
+    """Give one number to the samples that are the same file, or the same picture saved again."""
 
     def unpadded(sample: Sample) -> np.ndarray:
         return pixels[sample.key][images.window(sample.header.size, size)]
@@ -41,7 +40,7 @@ def mark(samples: list[Sample], pixels: ArrayCache, size: Size) -> None:
 
 def check_labels(samples: list[Sample]) -> Iterator[Problem]:
     """Leave out exact copies whose labels differ, as nothing tells which is right."""
-    for members in _sets(samples):
+    for members in sets_of(samples, lambda sample: sample.copies):
         if len({sample.labels for sample in members}) == 1:
             continue
         labels = defaultdict(set)
@@ -55,22 +54,6 @@ def check_labels(samples: list[Sample]) -> Iterator[Problem]:
                 sample.left_out = Cause.COPIES_WITH_TWO_LABELS
 
 
-def check_splits(samples: list[Sample]) -> Iterator[Problem]:
-    """Where given or recorded splits part a set of copies, keep those of the last split."""
-    for members in _sets(samples):
-        main = max(members, key=lambda sample: SPLITS.index(str(sample.split)))
-        for sample in members:
-            if sample.split != main.split:
-                sample.left_out = Cause.COPY_ACROSS_SPLITS
-                detail = f"in {sample.split}, and a copy of {main.name} in {main.split}"
-                yield Problem(Cause.COPY_ACROSS_SPLITS, sample.name, detail)
-            elif sample is not main:
-                yield Problem(Cause.COPIES, sample.name, f"a copy of {main.name}")
-
-
-def _sets(samples: list[Sample]) -> list[list[Sample]]:
-    sets = defaultdict(list)
-    for sample in samples:
-        if sample.copies is not None:
-            sets[sample.copies].append(sample)
-    return [members for members in sets.values() if len(members) > 1]
+def report(samples: list[Sample]) -> Iterator[Problem]:
+    for main, *others in sets_of(samples, lambda sample: sample.copies):
+        yield from (Problem(Cause.COPIES, one.name, f"a copy of {main.name}") for one in others)

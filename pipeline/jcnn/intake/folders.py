@@ -1,67 +1,71 @@
-"""What the folders above an image say: its split, its class or its patient."""
+"""What the folders above an image say, once each has a role."""
 
-import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from jcnn.annotations.names import plain, split_named
-from jcnn.intake.samples import Sample
+from jcnn.annotations.names import folded, split_named
+from jcnn.config import ANY_LEVELS
+from jcnn.errors import SettingsError
+from jcnn.intake.values import listed
 
-CONTAINERS = {"images", "image", "img", "imgs", "jpegimages", "data"}
-_PATIENT = re.compile(
-    r"(patient|pat|subject|subj|sub|case|study|tcga\D*)[-_ ]?\w?\d", re.IGNORECASE
-)
-_BATCH = re.compile(r"20\d\d|(batch|part|fold|day|week|run|site)[-_ ]?\w{1,3}$", re.IGNORECASE)
-
-
-def split_of(sample: Sample) -> str | None:
-    return next(filter(None, map(split_named, sample.file.name.split("/")[:-1])), None)
+Folder = tuple[str, ...]  # The names from the images' folder down.
 
 
-def classes_and_patients(samples: list[Sample]) -> tuple[dict[Sample, str], dict[Sample, str]]:
-    """Return the folder that names each sample's class, and the one that names its patient.
-
-    The class is at the first depth where the folders differ, unless those are patients or batches.
-    """
-    paths = {
-        sample: [
-            folder
-            for folder in sample.file.name.split("/")[:-1]
-            if not split_named(folder) and plain(folder) not in CONTAINERS
-        ]
-        for sample in samples
-    }
-    classes: dict[Sample, str] = {}
-    for depth in range(max(map(len, paths.values()))):
-        level = {sample: path[depth] for sample, path in paths.items() if len(path) > depth}
-        spelling = {folder.casefold(): folder for folder in sorted(set(level.values()))}
-        if len(spelling) > 1 and _are_patients(level):
-            return classes, level
-        if len(spelling) > 1 and not classes and not _are_batches(paths, depth):
-            classes = {sample: spelling[folder.casefold()] for sample, folder in level.items()}
-    return classes, {}
+def folder_of(image: str) -> Folder:
+    return tuple(image.split("/")[:-1])
 
 
-def _are_batches(paths: dict[Sample, list[str]], depth: int) -> bool:
-    """Tell `2023/cat, 2023/dog, 2024/cat, 2024/dog` from classes that have subfolders."""
-    below = defaultdict(set)
-    for path in paths.values():
-        if len(path) > depth + 1:
-            below[path[depth]].add(path[depth + 1].casefold())
-    shared = set.intersection(*below.values()) if below else set()
-    return len(shared) > 1 and all(_BATCH.search(folder) for folder in below)
+@dataclass(frozen=True)
+class Layout:
+    """For each folder that holds images, the role of each of its names."""
+
+    roles: Mapping[Folder, Sequence[str]]
+
+    def values(self, role: str) -> dict[Folder, str]:
+        """Return the split, unit, label or group of each folder that has one."""
+        found = {}
+        for folder, roles in self.roles.items():
+            names = [name for name, own in zip(folder, roles, strict=True) if own == role]
+            if role == "split":
+                names = list(filter(None, map(split_named, names)))[:1]
+            elif role == "unit":  # Inner ones, such as study1, may be numbered anew in each.
+                names = [folded(name) for name in names[:1]]
+            if names:
+                found[folder] = "_".join(names)
+        spelling = {name.casefold(): name for name in sorted(set(found.values()))}
+        return {folder: spelling[name.casefold()] for folder, name in found.items()}
+
+    def levels(self) -> Iterator[tuple[int, str, list[str]]]:
+        """Yield each depth, counted from 1, with its role and its names."""
+        names = defaultdict(set)
+        for folder, roles in self.roles.items():
+            for depth, (name, role) in enumerate(zip(folder, roles, strict=True), start=1):
+                names[depth, role].add(name)
+        for (depth, role), own in sorted(names.items()):
+            yield depth, role, sorted(own)
 
 
-def _are_patients(level: dict[Sample, str]) -> bool:
-    members = defaultdict(list)
-    for sample, folder in level.items():
-        members[folder].append(sample)
-    if all(_PATIENT.match(folder) for folder in members):
-        return True
-    if not all(re.search(r"\d", folder) for folder in members):
-        return False
-    patients = [{sample.header.patient for sample in own} for own in members.values()]
-    if all(len(own) == 1 and None not in own for own in patients):
-        return True
-    # A patient's folder has slices with and without the lesion; a class's has one kind.
-    kinds = [{bool(s.masks) for s in own if s.masks is not None} for own in members.values()]
-    return sum(len(own) == 2 for own in kinds) > len(kinds) / 2
+def as_stated(folders: Iterable[Folder], pattern: str) -> Layout:
+    """Give the folders the roles in `data.folders`."""
+    stated = pattern.split("/")
+    layout = Layout({folder: _fit(stated, folder) for folder in folders})
+    for role in sorted(set(stated) - {"ignore", ANY_LEVELS}):
+        if not layout.values(role):
+            hint = " A split's folder is named train, val or test." if role == "split" else ""
+            raise SettingsError(
+                f"data.folders is {pattern}, but no folder gives a {role}. The images lie in "
+                f"{listed('/'.join(folder) or '.' for folder in layout.roles)}. "
+                f"Name one role for each level below data.images.{hint}"
+            )
+    return layout
+
+
+def _fit(stated: list[str], folder: Folder) -> list[str]:
+    roles = list(stated)
+    if "split" in roles and len(folder) < len(roles) and not any(map(split_named, folder)):
+        roles.remove("split")  # As for cat/ beside test/cat/.
+    if ANY_LEVELS in roles:
+        place = roles.index(ANY_LEVELS)
+        roles[place : place + 1] = ["ignore"] * (len(folder) - len(roles) + 1)
+    return (roles + ["ignore"] * len(folder))[: len(folder)]

@@ -4,12 +4,12 @@ import re
 
 from jcnn.annotations.names import typed
 from jcnn.intake.samples import Sample
+from jcnn.intake.values import PERSON
 
 MOST_HANDFUL = 4
 MOST_FEW = 12
 LEAST_IMAGES_A_GROUP = 8
 LEAST_IMAGES_A_NAMED_GROUP = 3
-_PERSON = re.compile(r"(patient|pat|pt|p|pid|subject|subj|sub|case|mrn)[-_ #]?\d+", re.IGNORECASE)
 
 
 def withhold_ids(samples: list[Sample]) -> int:
@@ -25,13 +25,13 @@ def withhold_ids(samples: list[Sample]) -> int:
 
 def _are_ids(samples: list[Sample]) -> bool:
     groups = {str(sample.group) for sample in samples}
-    if all(typed(str(sample.group)) == sample.patient for sample in samples):
+    if all(typed(str(sample.group)) in sample.ids.values() for sample in samples):
         return True
     if len(groups) <= MOST_FEW:
-        return len(groups) > MOST_HANDFUL and all(map(_PERSON.fullmatch, groups))
+        return len(groups) > MOST_HANDFUL and all(map(PERSON.fullmatch, groups))
     images_a_group = len(samples) / len(groups)
     if not all(re.search(r"\d", group) for group in groups):
         return images_a_group < LEAST_IMAGES_A_NAMED_GROUP
     one_class_each = len({(sample.group, sample.labels) for sample in samples}) == len(groups)
     small = images_a_group < LEAST_IMAGES_A_GROUP
-    return small or one_class_each or all(map(_PERSON.fullmatch, groups))
+    return small or one_class_each or all(map(PERSON.fullmatch, groups))

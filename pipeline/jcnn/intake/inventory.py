@@ -1,6 +1,7 @@
 """A content hash for each of the user's files, so that DVC notices exactly when they change."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +42,7 @@ class Inventory:
 
     images: Source
     annotations: list[Source]
-    labels: Source | None
+    labels: list[Source]
     class_lists: list[str]
     drawn: Source | None
 
@@ -49,7 +50,7 @@ class Inventory:
         return {
             "images": self.images.hashes,
             "annotations": [source.hashes for source in self.annotations],
-            "labels": self.labels and self.labels.hashes,
+            "labels": [source.hashes for source in self.labels],
             "class_lists": self.class_lists,
             "drawn": self.drawn.hashes if self.drawn else {},
         }
@@ -57,23 +58,24 @@ class Inventory:
 
 def check_sources(data: DataSettings) -> None:
     """Raise unless the images, annotations and labels are where the settings say."""
-    _check(data.images, data.annotations, data.labels)
+    _check(data.images, data.annotations, data.labels_files)
 
 
 def take(data: DataSettings, cache_dir: Path, drawn: Path | None = None) -> Inventory:
     """List and hash the user's files. One whose size and times are unchanged is not read."""
-    return take_paths(data.images, data.annotations, data.labels, cache_dir / "hashes.json", drawn)
+    memory = cache_dir / "hashes.json"
+    return take_paths(data.images, data.annotations, data.labels_files, memory, drawn)
 
 
 def take_paths(
     images: Path,
     annotations: Sequence[Path],
-    labels: Path | None,
+    labels: Sequence[Path] | None,
     memory: Path | None,
     drawn: Path | None = None,
 ) -> Inventory:
     """Take an inventory. Without a `memory` file no content is read, and paths stand for it."""
-    _check(images, annotations, labels)
+    _check(images, annotations, labels or [])
     known: dict[str, list[str]] = files.read_json(memory) if memory and memory.exists() else {}
     seen: dict[str, list[str]] = {}
 
@@ -101,7 +103,8 @@ def take_paths(
     with_text = [s.folder.resolve() for s in sources if any(n.endswith(".txt") for n in s.hashes)]
     lists = [content_hash(str(path)) for f in with_text if (path := class_lists.find(f, f))]
     own = source(drawn) if drawn and _has_drawn(drawn) else None
-    inventory = Inventory(source(images), sources, source(labels) if labels else None, lists, own)
+    tables = [source(path) for path in dict.fromkeys(labels or [])]
+    inventory = Inventory(source(images), sources, tables, lists, own)
     if memory and seen != known:
         files.write_json(memory, seen)
     return inventory
@@ -123,7 +126,10 @@ def _descend(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple
         visible = [e for e in entries if not e.name.startswith(".") and e.name not in CLUTTER]
     for entry in visible:
         if entry.name.encode(errors="ignore").decode() != entry.name:
-            raise DataError(f"{entry.path!r}: the name is not valid Unicode. Rename it.")
+            raise DataError(
+                f"{os.fsencode(entry.path)!r}: the name is not valid "
+                f"{sys.getfilesystemencoding()}. Rename it or, if it is UTF-8, set PYTHONUTF8=1."
+            )
         if not entry.is_dir():
             if entry.is_file() or not Path(entry).exists():  # A broken link is reported later.
                 yield prefix + entry.name, entry.path
@@ -147,11 +153,11 @@ def _has_drawn(folder: Path) -> bool:
     return folder.is_dir()
 
 
-def _check(images: Path, annotations: Sequence[Path], labels: Path | None) -> None:
+def _check(images: Path, annotations: Sequence[Path], labels: Sequence[Path]) -> None:
     wanted = [
         ("data.images", "folder", images, images.is_dir()),
         *(("data.annotations", "file or folder", path, path.exists()) for path in annotations),
-        *([("data.labels", "file", labels, labels.is_file())] if labels else []),
+        *(("data.labels", "file", path, path.is_file()) for path in labels),
     ]
     if faults := [
         f"{path}: there is no such {kind}. Correct {setting}, or run `dvc pull` if DVC keeps it."

@@ -1,82 +1,150 @@
-"""Give each sample its labels: from the labels file, else its folder, else its annotations."""
+"""Give each sample its labels: from the labels files, else its folder, else its annotations."""
 
-from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jcnn.annotations.names import one_spelling
 from jcnn.annotations.shapes import UNNAMED
+from jcnn.config import DataSettings
 from jcnn.errors import DataError
-from jcnn.intake import folders, labels_file, masks
-from jcnn.intake.labels_file import Row
+from jcnn.intake import columns, folders, found_labels, labels_file, masks
+from jcnn.intake.folder_roles import Tree
+from jcnn.intake.folders import Layout, folder_of
+from jcnn.intake.listed_labels import LEAST_SHARE_WITH_SEVERAL, Listing
 from jcnn.intake.problems import Cause, Problem, describe
+from jcnn.intake.questions import Question
+from jcnn.intake.roles import File
 from jcnn.intake.samples import Sample
 from jcnn.intake.survey import Survey
+from jcnn.intake.values import agree, listed
 
 Labels = dict[Sample, tuple[str, ...]]
 WITH_EVIDENCE, WITHOUT_EVIDENCE = "evidence", "none"
-LEAST_SHARE_WITH_SEVERAL = 0.1  # Below this, rows that disagree are slips and not multi-label.
 
 
-def assign(samples: list[Sample], survey: Survey, path: Path | None) -> bool:
-    """Set labels, groups, patients and given splits. Return whether the data is multi-label."""
-    classes, patients = folders.classes_and_patients(samples)
-    for sample in samples:
-        sample.given_split = folders.split_of(sample)
-        sample.patient = sample.patient or patients.get(sample)
-    if path:
-        _from_file(samples, survey, path)
+@dataclass(frozen=True)
+class Reading:
+    """How the user's folders and labels files were read.
+
+    Attributes:
+        source: What gave the labels, in words.
+        classes: All that it names, also those that no usable image has.
+    """
+
+    layout: Layout
+    listing: Listing
+    source: str
+    classes: set[str]
+    multilabel: bool
+
+
+def assign(samples: list[Sample], survey: Survey, data: DataSettings) -> Reading:
+    """Set labels, groups, ids and given splits."""
+    places = {sample: folder_of(sample.file.name) for sample in samples}
+    stated = None if data.folders == "auto" else folders.as_stated(places.values(), data.folders)
+    listing = _from_files(samples, survey, data, stated)
+    source = listing.source
+    if not listing.classes and "label" not in data.folders:
+        source = "the files' headers"
+        _give({sample: (sample.header.label,) for sample in samples if sample.header.label})
+
+    tree = Tree(samples, _classes(samples))
+    has_units = any(sample.ids for sample in samples)
+    layout = stated or tree.layout(_annotated(samples, survey), has_units=has_units)
+    splits, units, groups, names = map(layout.values, ("split", "unit", "group", "label"))
+    for sample, folder in places.items():
+        sample.given_split = sample.given_split or splits.get(folder)
+        sample.group = sample.group or groups.get(folder)
+        # Anonymised headers may all hold one id, so a declared column takes their place.
+        if sample.header.patient and not (listing.columns.unit and sample.ids):
+            sample.ids["the headers' patient ids"] = sample.header.patient
+        if folder in units:
+            sample.ids["their folder"] = units[folder]
+    if not _classes(samples):
+        named: Labels = {s: (names[folder],) for s, folder in places.items() if folder in names}
+        source = "the folders" if named else "the annotations"
+        _give(named or _tags(samples, survey) or _drawn(samples, survey))
     if all(sample.labels is None for sample in samples):
-        in_headers = {sample: sample.header.label for sample in samples if sample.header.label}
-        single = in_headers or classes
-        given: Labels = {sample: (label,) for sample, label in single.items()}
-        for sample, found in (given or _tags(samples, survey) or _drawn(samples, survey)).items():
-            sample.labels = found
-    if all(sample.labels is None for sample in samples):
-        raise DataError(
-            "The images have no labels. Put them in one folder a class, or give a CSV file "
-            "with image and label columns as --labels (data.labels in params.yaml).\n"
-            f"{describe(survey.problems)}".strip()
-        )
+        raise _no_labels(survey, layout)
+    multilabel = _complete(samples, survey)
+    return Reading(layout, listing, source, listing.classes | _classes(samples), multilabel)
+
+
+def _from_files(
+    samples: list[Sample], survey: Survey, data: DataSettings, stated: Layout | None
+) -> Listing:
+    found = found_labels.find(survey, data) if data.labels is None else []
+    _note_unused(survey, found)
+    paths = list(dict.fromkeys(data.labels_files)) or [Path(file.path) for file in found]
+    sheet, wanted = labels_file.read(paths, survey, data), data.columns
+    if "label" in data.folders and wanted.label == "auto":
+        wanted = wanted.model_copy(update={"label": []})
+    levels = [] if stated or not paths else Tree(samples).possible_classes()
+    roles = columns.assign(sheet, wanted, [level.names for level in levels], found=bool(found))
+    listing = Listing(sheet, roles, data)
+    is_meant = wanted.label != "auto" or all(map(found_labels.is_exported, found))
+    if listing.classes and levels and not is_meant:
+        if not any(agree(listing.by_image(), level.names) for level in levels):
+            raise Question(
+                f"Either the folders {levels[0]} or {listed(sheet.headers)}, which lies among "
+                "them, may give the classes.",
+                {found_labels.use(found): "If the file does", found_labels.use([]): "If they do"},
+            )
+        listing = Listing(sheet, replace(roles, label=[], flags=[]), data)  # It may lack rows.
+    survey.problems += listing.apply(samples)
+    return listing
+
+
+def _note_unused(survey: Survey, labels_files: list[File]) -> None:
+    taken = {Problem(Cause.UNKNOWN_FILE, file.name) for file in labels_files}
+    survey.problems[:] = [problem for problem in survey.problems if problem not in taken]
+    unused = (file for file in survey.unused if file not in labels_files)
+    survey.problems += [Problem(Cause.UNUSED_FILE, file.name) for file in unused]
+
+
+def _give(labels: Labels) -> None:
+    for sample, own in labels.items():
+        sample.labels = own
+
+
+def _classes(samples: list[Sample]) -> set[str]:
+    return {label for sample in samples for label in sample.labels or ()}
+
+
+def _complete(samples: list[Sample], survey: Survey) -> bool:
+    """Settle the samples that have no label, and return whether the data is multi-label."""
     several = [sample for sample in samples if len(sample.labels or ()) > 1]
-    multilabel = bool(several)
     if len(several) < LEAST_SHARE_WITH_SEVERAL * len(samples):
         survey.problems += [Problem(Cause.FEW_WITH_SEVERAL, sample.name) for sample in several]
     for sample in samples:
         if sample.labels is None:
-            sample.left_out = Cause.NO_LABEL
-        elif sample.labels == () and not multilabel:
+            sample.left_out = sample.left_out or Cause.NO_LABEL
+        elif sample.labels == () and not several:
             sample.labels = (WITHOUT_EVIDENCE,)
-    return multilabel
+    return bool(several)
 
 
-def _from_file(samples: list[Sample], survey: Survey, path: Path) -> None:
-    rows: dict[str, list[Row]] = defaultdict(list)
-    listed = labels_file.read(path)
-    for row in listed:
-        subject = f"{path.name}, line {row.line} ({row.image})"
-        if image := survey.single(
-            survey.index.named(row.image), subject, Cause.LABEL_WITHOUT_IMAGE
-        ):
-            rows[image].append(row)
-    if not rows:
-        raise DataError(
-            f"{path}: no row names one of the images. Line {listed[0].line} has "
-            f"{listed[0].image!r}, and the images have names such as {survey.images[0].name!r}."
-        )
-    several = {name for name, own in rows.items() if len({r.labels for r in own} - {None}) > 1}
-    slips = several if len(several) < max(3, LEAST_SHARE_WITH_SEVERAL * len(rows)) else set()
-    for sample in samples:
-        if not (own := rows.get(sample.file.name)):
-            continue
-        if sample.file.name in slips or len({row.split for row in own} - {None}) > 1:
-            lines = ", ".join(str(row.line) for row in own)
-            survey.problems.append(Problem(Cause.TWO_LABELS, sample.file.name, f"lines {lines}"))
-            own = own[:1]
-        if any(row.labels is not None for row in own):
-            sample.labels = tuple(sorted({label for row in own for label in row.labels or ()}))
-        sample.given_split = own[0].split or sample.given_split
-        sample.group = own[0].group
-        sample.patient = own[0].unit or sample.patient
+def _no_labels(survey: Survey, layout: Layout) -> DataError:
+    levels = [f"level {depth} ({listed(names, 3)})" for depth, _, names in layout.levels()]
+    hint = (
+        f" If a level of folders does hold the classes, give {' and '.join(levels)} "
+        "their roles in data.folders, as in data.folders=label or data.folders=unit/label."
+    )
+    return DataError(
+        "The images have no labels. Put them in one folder a class, or give a CSV file with "
+        f"image and label columns as --labels (data.labels in params.yaml).{hint * bool(levels)}\n"
+        f"{describe(survey.problems)}".strip()
+    )
+
+
+def _annotated(samples: list[Sample], survey: Survey) -> dict[str, Hashable]:
+    """Return what each image's annotations name, if that could be the classes of most images."""
+    found: dict[str, Hashable] = {
+        s.file.name: tuple(s.masks) for s in samples if s.masks is not None
+    }
+    found |= {sample.file.name: tags for sample, tags in _tags(samples, survey).items()}
+    return found if 2 * len(found) > len(survey.images) and len(set(found.values())) > 1 else {}
 
 
 def _tags(samples: list[Sample], survey: Survey) -> Labels:

@@ -1,113 +1,182 @@
-"""The labels file: a row an image, with its class and perhaps its split, group and unit."""
+"""Labels files, read as one sheet: a row an image, with its cells by column."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass
+import json
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from jcnn.annotations.names import folded, one_spelling, split_named, typed
-from jcnn.annotations.reading import parsing
+from pyarrow import parquet
+
+from jcnn.annotations.names import folded, plain
+from jcnn.annotations.reading import IMAGES, parsing, read_text
 from jcnn.annotations.tables import IMAGE_COLUMNS, LABEL_COLUMNS, Table, find_column, read_table
+from jcnn.config import DataSettings
 from jcnn.errors import DataError
+from jcnn.intake.problems import Cause
+from jcnn.intake.roles import WORKBOOKS
+from jcnn.intake.survey import Survey
 
-SPLIT_COLUMNS = ("split", "set", "subset", "partition")
-UNIT_COLUMNS = ("unit", "patient", "unitid", "patientid", "pid", "subject", "subjectid")
-GROUP_COLUMNS = ("group",)
-YES, NO = {"1", "1.0", "1,0", "true", "yes", "x"}, {"0", "0.0", "0,0", "false", "no", ""}
-MISSING = {"", "n/a", "nan", "null", "?", "#n/a", "#div/0!", "#ref!", "#value!", "#name?"}
+MISSING = {"na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#ref!", "#value!", "#name?"}
+ROWS_TRIED = 50
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """`cells` lacks the columns that only other files have."""
+
+    file: str
     line: int
     image: str
-    labels: tuple[str, ...] | None
-    split: str | None
-    group: str | None
-    unit: str | None
+    cells: dict[str, str]
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+    def value(self, columns: Iterable[str]) -> str:
+        """Return the first of these cells that is filled, or nothing."""
+        cells = (self.cells.get(column, "") for column in columns)
+        return next((cell for cell in cells if cell and not is_missing(cell)), "")
 
 
-def read(path: Path) -> list[Row]:
-    """Return the rows. Their labels are all None if the file only gives splits, groups or units."""
+@dataclass
+class Sheet:
+    """The rows of all the labels files.
+
+    Attributes:
+        headers: By file, its columns but for the one that names the images.
+        image_columns: By file, that one.
+        rows: Those that name an image. No other row has a say in what a column is.
+        strays: The others.
+    """
+
+    headers: dict[str, list[str]] = field(default_factory=dict)
+    image_columns: dict[str, str] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+    strays: list[Row] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for header in self.headers.values() for name in header))
+
+    def by_image(self, *columns: str) -> dict[str, str]:
+        return {row.image: value for row in self.rows if (value := row.value(columns))}
+
+
+def is_missing(cell: str) -> bool:
+    """Tell how R, pandas, SQL and spreadsheets write a gap. `Na` is sodium."""
+    return cell.lower() in MISSING and cell != "Na"
+
+
+def read(paths: Sequence[Path], survey: Survey, data: DataSettings) -> Sheet:
+    """Read the files, and note each row that names no image among the survey's problems."""
+    sheet, spellings = Sheet(), dict[str, str]()
+    common = os.path.commonpath([path.absolute().parent for path in paths]) if paths else ""
+    for path in paths:
+        file, find = path.absolute().relative_to(common).as_posix(), finder(path, survey, data)
+        table, at = open_table(path, find, data)
+        names = [spellings.setdefault(folded(name), name) for name in _distinct(table.header)]
+        sheet.image_columns[file], sheet.headers[file] = names[at], names[:at] + names[at + 1 :]
+        matched = len(sheet.rows)
+        for line, cells in table.rows.items():
+            subject = f"{file}, line {line} ({cells[at]})"
+            image = survey.single(find(cells[at]), subject, Cause.LABEL_WITHOUT_IMAGE)
+            row = Row(file, line, image or "", dict(zip(names, cells, strict=True)))
+            (sheet.rows if image else sheet.strays).append(row)
+        if len(sheet.rows) == matched:
+            line, cells = next(iter(table.rows.items()))
+            raise DataError(
+                f"{path}: no row names exactly one of the images. Line {line} has {cells[at]!r} "
+                f"under {names[at]}, and the images have names such as {survey.images[0].name!r}. "
+                "If another column names them, set data.columns.image."
+            )
+    return sheet
+
+
+def finder(path: Path, survey: Survey, data: DataSettings) -> Callable[[str], list[str]]:
+    """Return the search for the images that a cell of this file may name."""
+    beside = Path(os.path.relpath(path.absolute().parent, data.images.absolute())).as_posix()
+
+    def find(cell: str) -> list[str]:
+        if (exact := f"{beside}/{cell}") in survey.headers:
+            return [exact]
+        return survey.index.named(cell, path.absolute().as_posix()) if cell else []
+
+    return find
+
+
+def open_table(
+    path: Path, find: Callable[[str], list[str]], data: DataSettings
+) -> tuple[Table, int]:
+    """Return a file's table, and the place of the column that names the images."""
     with parsing(path):
-        if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-            raise DataError("this is a workbook. Save the sheet as CSV UTF-8.")
-        table = read_table(path, _is_header)
-        if table is None:
-            raise DataError("no header was found. Begin the file with the line: image,label")
+        table = _read_table(path, find, data)
         if not table.rows:
             raise DataError("there are no rows under the header. Add a row for each image.")
-        image = table.image_column()
-        split, group, unit = map(table.column, (SPLIT_COLUMNS, GROUP_COLUMNS, UNIT_COLUMNS))
-        groups = one_spelling(_cells(table, group))
-        columns = zip(
-            table.rows,
-            _cells(table, image),
-            _labels(table, used={image, split, group, unit}),
-            _cells(table, split),
-            _cells(table, group),
-            _cells(table, unit),
-            strict=True,
+        table.column(LABEL_COLUMNS)  # It refuses two of one name.
+        if (stated := data.columns.image) != "auto":
+            if (at := table.column([plain(stated).lstrip("#")])) is None:
+                names = ", ".join(table.header)
+                raise DataError(f"data.columns.image is {stated}, but the columns are {names}.")
+            return table, at
+        tried, named = list(islice(table.rows.values(), ROWS_TRIED)), table.image_column()
+
+        def fit(at: int) -> tuple[int, bool]:
+            return len({name for row in tried for name in find(row[at])[:1]}), at == named
+
+        is_named = find_column([table.header[named]], IMAGE_COLUMNS) is not None
+        return table, named if is_named and fit(named)[0] else max(
+            range(len(table.header)), key=fit
         )
-        return [
-            Row(line, name, labels, _split(part, line), groups[kind] or None, typed(who) or None)
-            for line, name, labels, part, kind, who in columns
-        ]
 
 
-def _is_header(cells: list[str]) -> bool:
-    known = find_column(cells, IMAGE_COLUMNS + LABEL_COLUMNS) is not None
-    return known and sum(map(bool, cells)) > 1
+def _read_table(path: Path, find: Callable[[str], list[str]], data: DataSettings) -> Table:
+    match path.suffix.lower():
+        case suffix if suffix in WORKBOOKS:
+            raise DataError("this is a workbook. Save the sheet as CSV UTF-8.")
+        case ".parquet":
+            return _from_records(dict(enumerate(parquet.read_table(path).to_pylist(), start=1)))
+        case ".jsonl":
+            lines = enumerate(read_text(path).split("\n"), start=1)
+            return _from_records({at: _record(line, at) for at, line in lines if line.strip()})
+    known = (plain(data.columns.image), *IMAGE_COLUMNS, *LABEL_COLUMNS)
+
+    def could_be_header(cells: list[str]) -> bool:
+        names_a_file = any(cell.lower().endswith(IMAGES) for cell in cells)
+        return sum(map(bool, cells)) > 1 and not names_a_file
+
+    table = read_table(
+        path, lambda cells: could_be_header(cells) and find_column(cells, known) is not None
+    ) or read_table(path, lambda cells: could_be_header(cells) and not any(map(find, cells)))
+    if table is None:
+        raise DataError("no header was found. Begin the file with the line: image,label")
+    return table
 
 
-def _cells(table: Table, column: int | None) -> list[str]:
-    cells = ("" if column is None else row[column] for row in table.rows.values())
-    return ["" if cell.lower() in MISSING else cell for cell in cells]
+def _record(line: str, number: int) -> dict[str, Any]:
+    try:
+        return dict(json.loads(line))
+    except (TypeError, ValueError):
+        raise DataError(f"line {number} is no JSON object. Write one on each line.") from None
 
 
-def _labels(table: Table, used: set[int | None]) -> list[tuple[str, ...] | None]:
-    others = [i for i, name in enumerate(table.header) if name and i not in used]
-    column = table.column(LABEL_COLUMNS)
-    if column is None and len(others) == 1:
-        column = others[0]
-    if column is not None:
-        return _from_cells(_cells(table, column))
-    if not others:
-        return [None] * len(table.rows)
-    flags = [i for i in others if _is_flag(_cells(table, i))]
-    if len(flags) < 2:
-        names = ", ".join(table.header[i] for i in others)
-        raise DataError(
-            f"it is not clear which of {names} holds the class. Name that column label."
-        )
+def _from_records(records: dict[int, dict[str, Any]]) -> Table:
+    def cell(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{';'.join(map(str, value))}]"
+        return "" if value is None else str(value).strip()
+
+    header = list(dict.fromkeys(name for record in records.values() for name in record))
+    return Table(header, {at: [cell(one.get(n)) for n in header] for at, one in records.items()})
+
+
+def _distinct(header: list[str]) -> list[str]:
+    """Name a column by its place, if it has no name or one that is taken."""
+    keys = list(map(folded, header))
     return [
-        tuple(sorted(table.header[i] for i in flags if row[i].lower() in YES))
-        for row in table.rows.values()
+        name if name and keys.index(keys[at]) == at else f"{name} #{at + 1}".strip()
+        for at, name in enumerate(header)
     ]
-
-
-def _is_flag(cells: list[str]) -> bool:
-    return any(cells) and {cell.lower() for cell in cells} <= YES | NO
-
-
-def _from_cells(cells: list[str]) -> list[tuple[str, ...] | None]:
-    """Split cells such as `cat;dog`, unless the comma is part of a name such as `cat, tabby`."""
-    parts = {cell: re.split(r"\s*[;|,]\s*", cell.strip("[]")) for cell in set(cells)}
-    parts = {cell: [p.strip("'\"") for p in found if p] for cell, found in parts.items()}
-    sets = {frozenset(map(folded, found)) for found in parts.values()}
-    uses = Counter(part for found in sets for part in found)
-    alone = any(len(found) == 1 and uses[min(found)] > 1 for found in sets)
-    if not alone and not any(re.search(r"[;|]|^\[", cell) for cell in parts):
-        parts = {cell: [cell] if cell else [] for cell in parts}
-    spelling = one_spelling(name for cell in cells for name in parts[cell])
-    several = any(len(found) > 1 for found in parts.values())
-    return [
-        tuple(sorted({spelling[name] for name in parts[cell]})) or (() if several else None)
-        for cell in cells
-    ]
-
-
-def _split(cell: str, line: int) -> str | None:
-    if cell and not split_named(cell):
-        raise DataError(f"line {line} has the split {cell!r}. Write train, val, test or nothing.")
-    return split_named(cell)

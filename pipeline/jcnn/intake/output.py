@@ -1,4 +1,4 @@
-"""Write what the intake found: the manifest, and the problems that it met."""
+"""Write what the intake found: the manifest, what it understood, and the problems that it met."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -13,21 +13,29 @@ from jcnn.annotations.names import plain
 from jcnn.annotations.shapes import UNNAMED
 from jcnn.data import manifest
 from jcnn.data.manifest import Facts
+from jcnn.intake.account import Account
 from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample
 
-PROBLEMS = "problems.json"
+PROBLEMS, ACCOUNT = "problems.json", "understood.json"
 
 
-def write(out: Path, samples: list[Sample], facts: Facts, problems: list[Problem]) -> None:
+def write(
+    out: Path, samples: list[Sample], facts: Facts, account: Account, problems: list[Problem]
+) -> None:
     drawn = {plain(label) for sample in samples for label in sample.masks or ()}
     by_class = not drawn.isdisjoint(map(plain, facts.classes))
     rows = [_row(s, facts, _planes(s, facts, by_class) if s.masks else None) for s in samples]
     values = {"format_version": manifest.FORMAT_VERSION, **asdict(facts)}
     with files.atomic(out) as draft:
         files.write_json(draft / manifest.FACTS, values)
+        files.write_json(draft / ACCOUNT, account)
         files.write_json(draft / PROBLEMS, [[p.cause.name, p.subject, p.detail] for p in problems])
         parquet.write_table(pa.Table.from_pylist(rows, manifest.SCHEMA), draft / manifest.TABLE)
+
+
+def read_account(folder: Path) -> Account:
+    return dict(files.read_json(folder / ACCOUNT))
 
 
 def read_problems(folder: Path) -> list[Problem]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
+REDRAW = "To draw all splits again, delete splits.csv and run `dvc repro --force`."
+
 
 class Cause(Enum):
     """A kind of problem: whether it stops the run, what it is, and its fix."""
@@ -27,13 +29,19 @@ class Cause(Enum):
     UNIT_IN_TWO_SPLITS = (
         True,
         "One patient or unit is in more than one split",
-        "Give all its images one split in the labels file or the folders. If jcnn drew the "
-        "splits before it knew the units, delete splits.csv and run `dvc repro --force`.",
+        "Give all its images one split in the labels file or the folders. If what keeps them "
+        "together is no unit, correct data.columns.unit or data.folders.",
+    )
+    SPLITS_LEAK = (
+        True,
+        "The splits in splits.csv leak: most held-out images show an item of an earlier split",
+        f"They were drawn before these units or near-copies were known. {REDRAW}",
     )
     IDS_AS_GROUPS = (
         True,
         "The group column seems to hold ids of patients or units",
-        "Rename it to unit, which keeps each one's images in one split and is never published. "
+        "Name it in data.columns.unit, which keeps each one's images in one split and is never "
+        "published, and set data.columns.group to null. "
         "The group column is for a few kinds of image, of which the worst is reported.",
     )
     TOO_FEW_CLASSES = (
@@ -70,6 +78,21 @@ class Cause(Enum):
         False,
         "A file is in no format that jcnn reads, and is not used",
         "If it is an image or an annotation, export it in one of the formats in docs/formats.md.",
+    )
+    UNUSED_FILE = (
+        False,
+        "A file among the images may hold labels or annotations, and is not used",
+        "To use it, name it in data.labels or data.annotations. Save a workbook as CSV first.",
+    )
+    CLASS_WITHOUT_IMAGES = (
+        False,
+        "A class has no image that can be used, so the model will not know it",
+        "Add images of the class, or correct those that are left out.",
+    )
+    UNCERTAIN_LABEL = (
+        False,
+        "A label is neither present nor absent, and its image is left out",
+        "Write 1 or 0 in the cell, or set data.uncertain to present or absent.",
     )
     NO_LABEL = (
         False,
@@ -140,6 +163,17 @@ class Cause(Enum):
         False,
         "Images are copies of each other, and are kept in one split",
         "Remove the copies, so that each image counts once.",
+    )
+    NEAR_COPIES = (
+        False,
+        "Images seem to show one item, and are kept in one split",
+        "Nothing, if they do. If they show different items, set data.near_copies to false.",
+    )
+    LEAKED_IMAGE = (
+        False,
+        "The splits in splits.csv leak: a held-out image shows an item of an earlier split, and is "
+        "left out",
+        f"They were drawn before this unit or near-copy was known. {REDRAW}",
     )
     COPY_ACROSS_SPLITS = (
         False,

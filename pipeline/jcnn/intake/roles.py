@@ -30,7 +30,9 @@ MASK_FOLDERS = {
     *("gt", "groundtruth", "gtfine"),
 }
 # Files that come with data sets, and that nobody expects to be read as images or masks.
-COMPANIONS = (*MATLAB, *class_lists.LISTS, *class_lists.SETTINGS, ".md", ".cache", ".dvc", ".xlsx")
+COMPANIONS = (*MATLAB, *class_lists.LISTS, *class_lists.SETTINGS, ".md", ".cache", ".dvc")
+TABLES = (".csv", ".tsv", ".jsonl", ".parquet")
+WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _NOTES = re.compile(r"(readme|licen[cs]e|dicomdir)[^/]*$", re.IGNORECASE)
 _MASK_SUFFIX = re.compile(r"[-_. ](masks?|[a-z]{0,2}seg(mentation)?|labels?|gt|ann)([-_]\w+)?$")
 _CITYSCAPES_EXTRA = re.compile(r"(?<=_gt(?:Fine|Coar))(se)?_(?!labelIds)\w+\.\w+$")
@@ -54,16 +56,27 @@ class File:
 
 @dataclass
 class Roles:
+    """Each file, under what it is taken for.
+
+    Attributes:
+        documents: The annotation files that hold shapes.
+        unknown: Files in no format that jcnn reads.
+        unused: Tables, annotations and masks among the images that no setting names.
+        companions: Read-me files, class lists and the like.
+    """
+
     images: list[File] = field(default_factory=list)
     masks: list[File] = field(default_factory=list)
     documents: list[File] = field(default_factory=list)
     unknown: list[File] = field(default_factory=list)
+    unused: list[File] = field(default_factory=list)
+    companions: list[File] = field(default_factory=list)
 
     def add_annotation(self, file: File) -> None:
         name = file.path.lower()
         if _is_companion(name) and not _has_pixels(file.path):
-            return
-        if name.endswith(DOCUMENTS) or _is_segmentation(file.path):
+            self.companions.append(file)
+        elif name.endswith(DOCUMENTS) or _is_segmentation(file.path):
             self.documents.append(file)
         else:
             (self.masks if _has_pixels(file.path) else self.unknown).append(file)
@@ -74,7 +87,7 @@ def assign(inventory: Inventory) -> Roles:
     roles = Roles()
     below = {file.path: file for file in _files(inventory.images)}
     images = dict.fromkeys(images_among(list(below)))
-    labels_file = _absolute(inventory.labels.path) if inventory.labels else None
+    labels_files = {_absolute(source.path) for source in inventory.labels}
     root = _absolute(inventory.images.path)
     seen: set[str] = set()
     for number, source in enumerate(inventory.annotations):
@@ -82,7 +95,7 @@ def assign(inventory: Inventory) -> Roles:
         is_subfolder = _absolute(source.path).startswith(f"{root}/")
         only_masks = is_subfolder and not _annotates_itself(found, images)
         for file in found:
-            if file.path in seen or (file.path == labels_file and len(found) > 1):
+            if file.path in seen or (file.path in labels_files and len(found) > 1):
                 continue
             seen.add(file.path)
             if file.path in images and (only_masks or _in_mask_folder(below[file.path].name)):
@@ -93,9 +106,15 @@ def assign(inventory: Inventory) -> Roles:
     for path, file in below.items():
         if path in images:
             roles.images.append(file)
-        elif path in seen or path.lower().endswith(DOCUMENTS):
+        elif path in seen or path in labels_files:
             continue
-        elif not inventory.annotations or not _has_pixels(path):
+        elif _is_companion(path.lower()) and not _has_pixels(path):
+            roles.companions.append(file)
+        elif path.lower().endswith(DOCUMENTS + TABLES + WORKBOOKS) or (
+            inventory.annotations and _has_pixels(path)
+        ):
+            roles.unused.append(file)
+        else:
             roles.add_annotation(file)
     return roles
 

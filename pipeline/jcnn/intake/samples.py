@@ -1,7 +1,8 @@
 """One record for each image or slice, which the steps of `convert` fill in."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 from jcnn.data.packing import slice_key
 from jcnn.intake import frames
@@ -18,8 +19,10 @@ class Sample:
     Attributes:
         masks: Runs at the image's own size, by label; None if nothing was drawn.
         labels: None if unknown. Only in multi-label data can it be empty.
-        patient: The labels file's or the header's id. It is never written out.
+        ids: The patient, lesion or other item that it shows, under what names it, such as a
+            column. They are never written out.
         copies: A number shared by the samples that are copies of each other; None if blank.
+        near_copies: The same for copies and other shots of one item.
     """
 
     file: File
@@ -30,9 +33,10 @@ class Sample:
     mask_share: float | None = None
     labels: tuple[str, ...] | None = None
     group: str | None = None
-    patient: str | None = None
+    ids: dict[str, str] = field(default_factory=dict)
     given_split: str | None = None
     copies: int | None = None
+    near_copies: int | None = None
     unit: int = -1
     split: str | None = None
     left_out: Cause | None = None
@@ -56,7 +60,7 @@ def from_survey(survey: Survey) -> list[Sample]:
     for file in survey.images:
         header = survey.headers[file.name]
         indices: Iterable[int | None] = [None] if header.slices is None else range(header.slices)
-        samples += [Sample(file, header, index, patient=header.patient) for index in indices]
+        samples += [Sample(file, header, index) for index in indices]
     return samples
 
 
@@ -73,6 +77,14 @@ def number_sets(ties: Iterable[Iterable[object]]) -> list[int]:
                 sets.merge(first.setdefault(value, row), row)
     numbers: dict[int, int] = {}
     return [numbers.setdefault(sets[row], len(numbers)) for row in range(len(sets))]
+
+
+def sets_of(samples: list[Sample], value: Callable[[Sample], object]) -> list[list[Sample]]:
+    """Return the sets of two or more samples that share a value other than None."""
+    sets = defaultdict(list)
+    for sample in samples:
+        sets[value(sample)].append(sample)
+    return [members for key, members in sets.items() if key is not None and len(members) > 1]
 
 
 def kept(samples: list[Sample]) -> list[Sample]:

@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -73,9 +73,21 @@ def open_record(path: Path, lock: Path) -> Iterator[Record]:
         yield Record(path)
 
 
+def were_trained_on(
+    records: Iterable[str], names: Sequence[str], keys: Sequence[str]
+) -> list[bool]:
+    """Tell for each image whether it was in training by any of these texts of the record."""
+    trained: set[str] = set()
+    for text in records:
+        last = {row["image"]: row for row in csv.DictReader(text.splitlines(keepends=True))}
+        rows = (row for row in last.values() if row["split"] == "train")
+        trained.update(row[column] for row in rows for column in ("image", "key"))
+    return [not trained.isdisjoint((_as_text(n), key)) for n, key in zip(names, keys, strict=True)]
+
+
 def number_units(samples: list[Sample]) -> None:
-    """Give one number to the samples that share a patient, a scan or a set of copies."""
-    ties = ([sample.patient, sample.scan, sample.copies] for sample in samples)
+    """Give one number to the samples that share an id, a scan or a set of near-copies."""
+    ties = ([*sample.ids.items(), sample.scan, sample.near_copies] for sample in samples)
     for sample, number in zip(samples, number_sets(ties), strict=True):
         sample.unit = number
 

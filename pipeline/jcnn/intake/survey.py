@@ -40,6 +40,9 @@ class Survey:
     Attributes:
         images: The image files whose header can be read.
         headers, shapes, maps: By the image file's name.
+        unused: The files among the images that no setting names, and that are no images.
+        tables: The files among the images and annotations that may be labels files.
+        companions: Read-me files, class lists and the like.
         damaged: The images that have an annotation which cannot be read.
         without_objects: The images that YOLO labels describe by an empty file, or by none.
     """
@@ -50,6 +53,9 @@ class Survey:
         files = roles.assign(inventory)
         self._inventory = inventory
         self.problems = [Problem(Cause.UNKNOWN_FILE, file.name) for file in files.unknown]
+        self.unused, self.companions = files.unused, files.companions
+        others = (*files.unused, *files.documents, *files.unknown)
+        self.tables = [file for file in others if file.name.lower().endswith(roles.TABLES)]
         self.headers = self._read_headers(files.images, memo)
         self.images = [file for file in files.images if file.name in self.headers]
         if not self.images:

@@ -12,7 +12,8 @@ STAND_IN_AUTHOR = {"user.name": "jcnn", "user.email": "jcnn@localhost"}
 def run(folder: Path, *arguments: str, config: Mapping[str, str] | None = None) -> str:
     """Return what the command prints. `config` holds for this call alone."""
     options = [word for key, value in (config or {}).items() for word in ("-c", f"{key}={value}")]
-    done = subprocess.run(["git", *options, *arguments], cwd=folder, capture_output=True, text=True)
+    command = ["git", *options, *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
     if done.returncode:
         raise JcnnError(f"`git {arguments[0]}` failed in {folder}: {done.stderr.strip()}")
     return done.stdout.rstrip()

@@ -1,6 +1,5 @@
 """Record a run in git and DVC, and get a recorded run's files back."""
 
-import filecmp
 import os
 import shutil
 import sys
@@ -9,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jcnn import files, layout
+from jcnn import layout
 from jcnn.errors import JcnnError
-from jcnn.project import git
+from jcnn.project import git, snapshots
 
 KEPT = Path("data/kept")
 RECORDED = (
@@ -30,16 +29,20 @@ def is_recorded(home: Path, key: str) -> bool:
     return bool(git.run(home, "tag", "--list", tag_of(key)))
 
 
-def version_data(home: Path, sources: Iterable[str], *, copy: bool) -> None:
-    """Put the user's files in DVC's cache, without changing them.
+def version_data(home: Path, sources: Iterable[str], *, share: bool) -> list[Path]:
+    """Bring DVC's cache up to the user's files that a `.dvc` file points to. None is changed.
 
     Args:
-        copy: Also keep the files that no `.dvc` file points to, as copies under `KEPT`.
+        share: Also put copies of the other files there, under `KEPT`, for `dvc push` to send.
+
+    Returns:
+        The files that DVC's cache does not hold.
     """
     paths = [Path(name) for name in sources]
     places = {place for path in paths for place in (path, *path.parents)}
-    if home / KEPT in places:
-        raise JcnnError(f"params.yaml names files in {KEPT}, which is rewritten. Copy them out.")
+    for own in (KEPT, snapshots.LATEST):
+        if home / own in places:
+            raise JcnnError(f"params.yaml names files in {own}, which is rewritten. Copy them out.")
     # Links to the cache make the copies cost their size once, not twice.
     with open_dvc(home, {"cache": {"type": ["hardlink", "copy"]}}) as repository:
         stages = {Path(out.fs_path): out.stage for out in repository.index.outs if out.use_cache}
@@ -50,12 +53,14 @@ def version_data(home: Path, sources: Iterable[str], *, copy: bool) -> None:
             # What a stage or `dvc import` made is in the cache already.
             if path not in stages or (stages[path].is_data_source and not stages[path].deps):
                 repository.add(str(path), relink=False)
-        if copy and others:
-            _mirror(others, home / KEPT)
+        if share and others:
+            snapshots.mirror(others, home / KEPT)
             repository.add(str(home / KEPT))
-        else:  # Or the run would be recorded with an earlier run's data.
-            (home / KEPT).with_suffix(".dvc").unlink(missing_ok=True)
-            shutil.rmtree(home / KEPT, ignore_errors=True)
+            return []
+    # Or the run would be recorded with an earlier run's data.
+    (home / KEPT).with_suffix(".dvc").unlink(missing_ok=True)
+    shutil.rmtree(home / KEPT, ignore_errors=True)
+    return others
 
 
 def record(home: Path, key: str, name: str) -> str:
@@ -93,6 +98,17 @@ def fetch(home: Path, key: str, paths: Iterable[Path], folder: Path) -> str | No
     return revision
 
 
+def splits_of(home: Path, key: str) -> list[str]:
+    """Return the text of splits.csv as a run had it or, if its tag is gone, as any commit had."""
+    name = layout.splits_record().name
+    commits = [tag_of(key)]
+    if not is_recorded(home, key):
+        commits = git.run(
+            home, "log", "--all", "--format=%H", "--diff-filter=AM", "--", name
+        ).split()
+    return [git.run(home, "show", f"{commit}:./{name}") for commit in commits]
+
+
 def forget(home: Path, keys: Iterable[str]) -> None:
     """Remove these runs' tags, so that `collect_garbage` no longer spares their files."""
     known = git.run(home, "tag", "--list", "jcnn/*").split()
@@ -109,17 +125,6 @@ def collect_garbage(home: Path) -> None:
                 "Free it with `dvc gc --projects`."
             )
         repository.gc(workspace=True, all_branches=True, all_tags=True, all_experiments=True)
-
-
-def _mirror(sources: list[Path], folder: Path) -> None:
-    """Make the folder hold these files, each under its absolute path, and no others."""
-    wanted = {folder / path.relative_to(path.anchor): path for path in sources}
-    for stale in [path for path in folder.rglob("*") if path.is_file() and path not in wanted]:
-        stale.unlink()
-    for target, source in wanted.items():
-        if not (target.is_file() and filecmp.cmp(source, target, shallow=False)):
-            with files.atomic(target) as draft:  # Never into the old file: the cache links to it.
-                shutil.copyfile(source, draft)
 
 
 @contextmanager

@@ -32,7 +32,12 @@ def project_id(home: Path) -> str:
 
 
 def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
-    """Check the settings and the data, then write and commit a project. Return any remarks."""
+    """Check the settings and the data, then write and commit a project.
+
+    Returns:
+        What was understood of the data, and any other remarks.
+    """
+    from jcnn.intake.account import as_text
     from jcnn.intake.convert import preflight
     from jcnn.intake.inventory import check_sources
 
@@ -47,7 +52,7 @@ def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
             raise SettingsError(f"{folder} is inside {source}, which is only read. Choose another.")
     check_backbones(settings)
     check_sources(settings.data)
-    preflight(settings)
+    remarks = [as_text(preflight(settings))]
 
     template.write_params(folder / layout.PARAMS, values)
     template.copy_pipeline(folder)
@@ -56,7 +61,6 @@ def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
         files.write_text(folder / name, (layout.template() / name).read_text("utf-8"))
     (folder / "data").mkdir(exist_ok=True)
     git.run(folder, "init")
-    remarks = []
     if not git.knows_author(folder):
         for key, value in git.STAND_IN_AUTHOR.items():
             git.run(folder, "config", key, value)

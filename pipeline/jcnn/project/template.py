@@ -43,9 +43,8 @@ def complete_params(path: Path) -> None:
 
 def _template_with(values: Mapping[str, Any]) -> CommentedMap:
     params = _load(layout.template() / layout.PARAMS)
-    for key, value in values.items():
-        section, _, name = key.rpartition(".")
-        (params[section] if section else params)[name] = value
+    for key, value in config.flatten(values):
+        config.put(params, key, value)
     return params
 
 

@@ -1,6 +1,6 @@
-"""The page that lists a data set's problems and shows its masks on their images."""
+"""The page that says how a data set was understood, lists its problems and shows its masks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,9 @@ from PIL import Image
 from jcnn import files
 from jcnn.annotations import rle
 from jcnn.data import images, manifest, packing
+from jcnn.intake.output import read_account
 from jcnn.intake.problems import Problem, by_cause
+from jcnn.intake.splits import SPLITS
 from jcnn.report import html
 
 THUMBNAILS_A_CAUSE = 12
@@ -73,6 +75,9 @@ def write_page(problems: list[Problem], folder: Path, cache_dir: Path, out: Path
     drawn = thumbnails.drawn()
     page = html.fill(
         "problems.html",
+        account=read_account(folder),
+        splits=SPLITS,
+        counts=_counts(folder),
         sections=sections,
         stops=any(problem.cause.stops for problem in problems),
         masks=thumbnails.of(drawn, THUMBNAILS_OF_MASKS),
@@ -80,3 +85,18 @@ def write_page(problems: list[Problem], folder: Path, cache_dir: Path, out: Path
         side=THUMBNAIL_SIDE,
     )
     files.write_text(out, page)
+
+
+def write_stop(error: Exception, out: Path) -> None:
+    """Write the page for data that could not be read far enough to be described."""
+    # A file name that is not Unicode must not keep the page from being written.
+    message = str(error).encode(errors="backslashreplace").decode()
+    files.write_text(out, html.fill("problems.html", error=message, side=THUMBNAIL_SIDE))
+
+
+def _counts(folder: Path) -> dict[str, list[int]]:
+    """Return each class's images in each split."""
+    table, facts = manifest.read(folder)
+    rows = table.filter(table["left_out"].is_null()).select(["labels", "split"]).to_pylist()
+    counts = Counter((label, row["split"]) for row in rows for label in row["labels"])
+    return {name: [counts[name, split] for split in SPLITS] for name in facts.classes}

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -95,22 +95,35 @@ class Service:
         from jcnn.data.dataset import Dataset
         from jcnn.data.evidence import Evidence
         from jcnn.evaluation.comparison import compare
-        from jcnn.evaluation.promotion import decide
+        from jcnn.evaluation.promotion import Decision, decide
         from jcnn.models.classifier import load_model
+        from jcnn.service.unseen import unseen_rows
         from jcnn.tracking.models import download_model
 
         evidence = Evidence.load(self.home / layout.MASKS)
+        dataset = Dataset(self.home / layout.DATASET, self.home / layout.CACHE, evidence.size)
+        rows, seen = unseen_rows(dataset, history.splits_of(self.home, champion.key))
+        remark = (
+            f"{seen} validation images are set aside, as the champion trained on them or on "
+            "their patient or item"
+        )
+        advice = "`jcnn promote VERSION` puts a model in service without a comparison"
+        if not len(rows):
+            return Decision(False, f"too little evidence: all {remark}. {advice}")
         comparison = compare(
             download_model(self.registry.uri(champion)),
             load_model(self.home / layout.GUIDED),
             self.settings,
-            Dataset(self.home / layout.DATASET, self.home / layout.CACHE, evidence.size),
+            dataset,
             evidence,
+            rows,
         )
         shortfall = json.loads(champion.run.data.tags.get(SHORTFALL, "{}"))
         metrics = champion.run.data.metrics.items()
         figures = {k.removeprefix("guided."): v for k, v in metrics if k.startswith("guided.")}
-        return decide(comparison, self.settings.promotion.margin, shortfall, figures)
+        decision = decide(comparison, self.settings.promotion.margin, shortfall, figures)
+        reason = [decision.reason, remark, *([] if decision.promote else [advice])]
+        return replace(decision, reason=". ".join(reason)) if seen else decision
 
     def _note(self, version: Version, decision: str | None = None, reason: str = "") -> None:
         """Put a decision on its run, and bring the ledger up to the store."""

@@ -4,20 +4,23 @@ import shutil
 from pathlib import Path
 
 from jcnn import layout
-from jcnn.project import history
+from jcnn.project import history, snapshots
 from jcnn.service.champion import Service, exclusive, open_service
 from jcnn.tracking import publish, store
 from jcnn.tracking.registry import Version
 
 
 def prune(home: Path, keep: int, *, cache: bool, studies: bool = False) -> list[Version]:
-    """Delete the models and reports of all but the `keep` newest versions, and return those.
+    """Delete the models, reports and snapshots of all but the `keep` newest versions.
 
     The champion, the one before it, any version with an alias and the workspace's own all stay.
 
     Args:
         cache: Also delete from DVC's cache whatever is no longer referred to.
         studies: Also delete the studies' cells. Their results stay.
+
+    Returns:
+        The versions that were deleted.
     """
     with exclusive(home) as settings, open_service(settings, home) as service:
         registry, ledger = service.registry, service.ledger
@@ -32,6 +35,7 @@ def prune(home: Path, keep: int, *, cache: bool, studies: bool = False) -> list[
         ledger.forget(keys)
         service.save(f"Prune {len(doomed)} runs")
         history.forget(home, keys)
+        snapshots.forget(home, keys)
         if cache:
             history.collect_garbage(home)
         if studies and (cells := home / layout.STUDY_CACHE).exists():

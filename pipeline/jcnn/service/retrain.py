@@ -9,31 +9,33 @@ from jcnn.config import Settings
 from jcnn.errors import LESS_MEMORY, DataError, JcnnError
 from jcnn.intake.inventory import walk
 from jcnn.intake.problems import Cause
-from jcnn.project import history
+from jcnn.project import history, problems_page, snapshots
 from jcnn.service import champion, sources
-from jcnn.tracking import publish
+from jcnn.tracking import publish, readiness
 from jcnn.tracking.ledger import LEDGER, Ledger
 from jcnn.tracking.receipts import Receipt
 
 PIPELINE, LOCK = Path("dvc.yaml"), Path("dvc.lock")
 PROJECT_FILES = (
     *(layout.PARAMS, PIPELINE, Path("stages"), LEDGER, layout.METRICS, layout.REPORT),
-    *(layout.DATASET, layout.MASKS, layout.GUIDED, layout.PLAIN),
+    *(layout.DATASET, layout.MASKS, layout.GUIDED, layout.PLAIN, problems_page.PAGE),
 )
 ATTEMPTS = 5
 KILLED = ("exited with -9", "exited with 137")
 
 
-def retrain(home: Path, *, copy_data: bool = True) -> str:
+def retrain(home: Path, *, copy_data: bool | None = None) -> str:
     """Bring the project's model up to date, and return what became of it.
 
     Args:
-        copy_data: Keep copies of the user's files that DVC does not track.
+        copy_data: What to do with the user's files that DVC does not track: True copies them
+            into DVC's cache, None to a snapshot on this machine, and False nowhere.
     """
     with champion.exclusive(home) as settings, chdir(home):
         receipt = Receipt("retrain", settings, home)
         if said := receipt.result([sources.states(settings.data, home), _states(settings)]):
             return said
+        readiness.check(settings, home, to_promote=True)
         started = files.states([layout.PARAMS])
         read, unreadable = _take_in(settings, home, copy_data)
         # Starting below `inventory`, this cannot pick up files that have not settled.
@@ -47,6 +49,7 @@ def retrain(home: Path, *, copy_data: bool = True) -> str:
             if (version := service.registry.find(key)) is None:
                 raise JcnnError("The run is not in MLflow. Check the publish stage in dvc.yaml.")
             commit = history.record(home, key, version.run.info.run_name)
+            snapshots.keep(home, key)
             service.registry.tag(version, {publish.COMMIT_TAG: commit})
             service.ledger.unreadable = unreadable
             said = service.decide(version)
@@ -56,18 +59,26 @@ def retrain(home: Path, *, copy_data: bool = True) -> str:
         return said
 
 
-def _take_in(settings: Settings, home: Path, copy_data: bool) -> tuple[sources.States, list[str]]:
+def _take_in(
+    settings: Settings, home: Path, copy_data: bool | None
+) -> tuple[sources.States, list[str]]:
     """Convert, check and version the user's files, again if any of them changes meanwhile.
 
     Returns:
         The files' states, and the names of the annotations that cannot be read.
     """
+    if not copy_data and (home / history.KEPT).with_suffix(".dvc").exists():
+        print(
+            f"warning: earlier runs left copies of your data in DVC's cache, as {history.KEPT}, "
+            "and `dvc push --all-tags` sends them. docs/operations.md says how to clear them."
+        )
     for _ in range(ATTEMPTS):
         before = sources.settle(settings.data, home)
         try:
             _reproduce(home, ["validate"])
             unreadable = _unreadable_annotations(home)
-            history.version_data(home, before, copy=copy_data)
+            others = history.version_data(home, before, share=copy_data is True)
+            snapshots.take(home, others if copy_data is None else [])
             if sources.states(settings.data, home) == before:
                 return before, unreadable
         except (JcnnError, FileNotFoundError):

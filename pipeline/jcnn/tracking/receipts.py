@@ -23,20 +23,29 @@ class Receipt:
             self.saved = files.read_json(self._path)
 
     def result(self, inputs: object) -> str | None:
-        if self.saved.get("inputs") != files.hash_value(inputs):
-            return None
+        holds = self.saved.get("inputs") == files.hash_value(inputs) and self.store_is_unchanged()
+        return self.saved["result"] if holds else None
+
+    def store_is_unchanged(self) -> bool:
+        """Tell whether the same names lead to the same store, in the same state."""
+        if self.saved.get("names") != self._names():
+            return False
         state = self._store_state(self.saved["run"])
-        return self.saved["result"] if state and state == self.saved["store"] else None
+        return state is not None and state == self.saved["store"]
 
     def save(self, inputs: object, run_id: str, result: str) -> None:
         self.saved = {
             "inputs": files.hash_value(inputs),
             "run": run_id,
+            "names": self._names(),
             "server": store.shared_server(self._settings),
             "store": self._store_state(run_id),
             "result": result,
         }
         files.write_json(self._path, self.saved)
+
+    def _names(self) -> list[str]:
+        return [self._settings.tracking.experiment, self._settings.tracking.model]
 
     def _store_state(self, run_id: str) -> str | None:
         server = store.server_of(self._settings) or store.SQLITE + store.DATABASE

@@ -44,6 +44,10 @@ MLFLOW_DEFAULTS = {
 }
 
 
+class Unreachable(JcnnError):
+    """The store does not answer, as opposed to answering with a refusal."""
+
+
 def server_of(settings: Settings) -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or settings.tracking.server
 
@@ -138,7 +142,10 @@ def connect(settings: Settings, home: Path) -> Iterator["MlflowClient"]:
         yield mlflow.MlflowClient()
     except (mlflow.MlflowException, sqlalchemy.exc.SQLAlchemyError) as error:
         cause = without_password(str(error))
-        raise JcnnError(
+        is_down = isinstance(error, sqlalchemy.exc.OperationalError) or isinstance(
+            error.__context__, OSError
+        )
+        raise (Unreachable if is_down else JcnnError)(
             f"MLflow at {without_password(uri)} failed: {cause}\n"
             "The project's files are unharmed. Check tracking.server and MLFLOW_TRACKING_URI, "
             "and run the command again."

@@ -60,6 +60,8 @@ def check(folder: Path) -> list[Problem]:
     }
     source = _data_source()
     found = [p for name, suite in suites.items() for p in _failures(source, name, *suite)]
+    if any(problem.cause is Cause.SPLITS_LEAK for problem in met):  # It names those units already.
+        found = [problem for problem in found if problem.cause is not Cause.UNIT_IN_TWO_SPLITS]
     return met + found
 
 

@@ -17,7 +17,7 @@ def images(rows: pd.DataFrame, facts: Facts) -> pd.DataFrame:
         {
             "subject": rows["image"],
             "split": rows["split"],
-            "labelled": rows["labels"].notna(),
+            "labelled": rows["left_out"] != Cause.NO_LABEL.name,
             "needed_mask_area": area.mask(has_no_evidence),
             "unwanted_mask_area": area.where(has_no_evidence),
             "mask_share": share,

@@ -1,0 +1,120 @@
+"""Give the samples what the labels files say of them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from jcnn.annotations.names import one_spelling, split_named
+from jcnn.annotations.reading import stem
+from jcnn.config import DataSettings
+from jcnn.errors import DataError
+from jcnn.intake import label_cells
+from jcnn.intake.columns import Columns
+from jcnn.intake.flags import Flags
+from jcnn.intake.labels_file import Row, Sheet
+from jcnn.intake.problems import Cause, Problem
+from jcnn.intake.samples import Sample
+from jcnn.intake.unit_columns import id_in
+from jcnn.intake.values import listed
+
+LEAST_SHARE_WITH_SEVERAL = 0.1  # Below this, rows that disagree are slips and not multi-label.
+
+
+class Listing:
+    """A sheet, read by its columns' roles.
+
+    Attributes:
+        classes: All that the files name, also in rows without an image.
+        source: Where the labels stand and how they are read, in words.
+        split_by_file: Whether the files' own names give the splits, as train.csv and test.csv do.
+    """
+
+    def __init__(self, sheet: Sheet, columns: Columns, data: DataSettings) -> None:
+        self.sheet, self.columns = sheet, columns
+        self._doubts: dict[int, str] = {}  # By the row's place in the sheet.
+        files = listed(sheet.headers)
+        if columns.flags:
+            flags = Flags(sheet, columns.flags, data.uncertain)
+            self._labels = self._from_flags(flags)
+            self.classes = set(columns.flags)
+            self.source = f"one column each in {files}, where {flags.rule}"
+        else:
+            self._labels, self.classes = self._from_cells(data.label_separator)
+            self.source = f"the column {listed(columns.label)} of {files}"
+        named = {split_named(stem(file)) for file in sheet.headers} - {None}
+        self.split_by_file = len(named) > 1 and data.columns.split == "auto" and not columns.split
+
+    def by_image(self) -> dict[str, tuple[str, ...]]:
+        pairs = zip(self.sheet.rows, self._labels, strict=True)
+        return {row.image: labels for row, labels in pairs if labels is not None}
+
+    def apply(self, samples: list[Sample]) -> Iterator[Problem]:
+        """Set labels, splits, groups and ids wherever a row has them."""
+        places = defaultdict(list)
+        for at, row in enumerate(self.sheet.rows):
+            places[row.image].append(at)
+        labels = {
+            k: [x for at in v if (x := self._labels[at]) is not None] for k, v in places.items()
+        }
+        several = {image for image, own in labels.items() if len(set(own)) > 1}
+        are_slips = len(several) < max(3, LEAST_SHARE_WITH_SEVERAL * len(places))
+        groups = one_spelling(self.sheet.by_image(*self.columns.group).values())
+        for sample in samples:
+            if (image := sample.file.name) not in places:
+                continue
+            rows, own = [self.sheet.rows[at] for at in places[image]], labels[image]
+            splits = list(filter(None, map(self._split, rows)))
+            if (are_slips and image in several) or len(set(splits)) > 1:
+                yield Problem(Cause.TWO_LABELS, image, _lines(rows))
+                own = own[:1]
+            if doubts := [self._doubts[at] for at in places[image] if at in self._doubts]:
+                sample.left_out = Cause.UNCERTAIN_LABEL
+                yield Problem(Cause.UNCERTAIN_LABEL, image, doubts[0])
+            elif own:
+                sample.labels = tuple(sorted({label for some in own for label in some}))
+            sample.given_split = splits[0] if splits else sample.given_split
+            for row in reversed(rows):
+                sample.group = groups.get(row.value(self.columns.group)) or sample.group
+                sample.ids |= self._ids(row)
+
+    def _from_flags(self, flags: Flags) -> list[tuple[str, ...] | None]:
+        labels = list(map(flags.labels, self.sheet.rows))
+        for at, row in enumerate(self.sheet.rows):
+            if labels[at] is None and (names := flags.doubts(row)):
+                self._doubts[at] = f"{row.place} has {row.cells[names[0]]!r} under {names[0]}"
+        return labels
+
+    def _from_cells(self, separator: str | None) -> tuple[list[tuple[str, ...] | None], set[str]]:
+        def cell(row: Row) -> str:
+            return next((row.cells[name] for name in self.columns.label if name in row.cells), "NA")
+
+        cells = list(map(cell, self.sheet.rows))
+        slips = label_cells.slips(cells)
+        for at, row in enumerate(self.sheet.rows):
+            if cells[at] in slips:
+                self._doubts[at] = f"{row.place} has {cells[at]!r}"
+        parsed = label_cells.parse([one for one in cells if one not in slips], separator)
+        classes = {label for own in parsed.values() for label in own or ()}
+        if classes and all(len(own or ()) < 2 for own in parsed.values()):
+            strays = [row.value(self.columns.label) for row in self.sheet.strays]
+            classes |= {one for one in set(strays) - parsed.keys() if one and strays.count(one) > 1}
+        return [parsed.get(one) for one in cells], classes
+
+    def _split(self, row: Row) -> str | None:
+        if self.split_by_file:
+            return split_named(stem(row.file))
+        if (cell := row.value(self.columns.split)) and not split_named(cell):
+            raise DataError(
+                f"{row.file}: line {row.line} has the split {cell!r}. Write train, val, test or "
+                "nothing. If the column holds no splits, set data.columns.split to null."
+            )
+        return split_named(cell)
+
+    def _ids(self, row: Row) -> dict[str, str]:
+        sources = [self.columns.unit, *([name] for name in self.columns.ids)]
+        return {f"the column {listed(own)}": one for own in sources if (one := id_in(row, own))}
+
+
+def _lines(rows: list[Row]) -> str:
+    if len({row.file for row in rows}) > 1:
+        return "; ".join(row.place for row in rows)
+    return f"lines {', '.join(str(row.line) for row in rows)}"
