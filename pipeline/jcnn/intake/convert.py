@@ -54,7 +54,8 @@ def convert(
 
     previews = _pack(kept(everything), cache, problems)
     copies.mark(kept(everything), previews, packing.PREVIEW)
-    near_copies.mark(kept(everything), previews, packing.PREVIEW, by_look=data.near_copies)
+    if data.near_copies:
+        problems += near_copies.mark(kept(everything), previews, packing.PREVIEW)
     problems += copies.check_labels(kept(everything))
     _require(kept(everything), problems)
 

@@ -35,7 +35,7 @@ def mark(samples: list[Sample], pixels: ArrayCache, size: Size) -> None:
         if not of_one_scan and duplicates.agree_in_detail(unpadded(first), unpadded(second), side):
             ties[first.key].append(second.key)
     for sample, number in zip(samples, number_sets(ties[s.key] for s in samples), strict=True):
-        sample.copies = number
+        sample.copies = sample.near_copies = number
 
 
 def check_labels(samples: list[Sample]) -> Iterator[Problem]:

@@ -1,22 +1,49 @@
 """Find the samples that show one item: copies, other shots, and exports of one source."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
 
 from jcnn.annotations.reading import stem
 from jcnn.annotations.shapes import Size
-from jcnn.data.cache import ArrayCache
+from jcnn.data import images
+from jcnn.data.cache import ArrayCache, Memo
+from jcnn.data.threads import in_threads
+from jcnn.intake import likeness, look_alikes
 from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample, number_sets, sets_of
 
+CACHE = "near-copies-1"  # Raise the number when sketches or agreements would change.
+ACROSS_IDS = 0.8  # The agreement that it takes to join what the user's ids tell apart.
+# No item has more shots than this, or than this share of all images if that is more.
+MOST_SHOTS, MOST_SHARE = 32, 0.02
 _EXPORT = re.compile(r"(.+)\.rf\.[0-9a-z]+", re.IGNORECASE)  # Roboflow's, one for each variant.
 
 
-def mark(samples: list[Sample], pixels: ArrayCache, size: Size, *, by_look: bool) -> None:
+class Link(NamedTuple):
+    """Two samples that may show one item, once the first is turned."""
+
+    first: Sample
+    second: Sample
+    turn: int
+
+
+def mark(samples: list[Sample], pixels: ArrayCache, size: Size) -> list[Problem]:
     """Give one number to the samples that show one item. Their copies must be marked first."""
-    ties = ([sample.copies, _source(sample) if by_look else None] for sample in samples)
-    for sample, number in zip(samples, number_sets(ties), strict=True):
-        sample.near_copies = number
+    # Slices are held together by their scan, and blank ones would tie one patient to the next.
+    distinct = {s.key: s for s in samples if s.scan is None and s.copies is not None}
+    links = _links([distinct[key] for key in sorted(distinct)], pixels, size)
+    _number(samples, links)
+    if crowds := _crowds(samples, links):  # A fixed camera's photos all match.
+        crowded = {sample for members in crowds for sample in members}
+        _number(samples, [link for link in links if link.first not in crowded])
+    return [
+        Problem(Cause.TOO_MANY_ALIKE, first.name, f"and {len(others):,} like it")
+        for first, *others in crowds
+    ]
 
 
 def report(samples: list[Sample]) -> Iterator[Problem]:
@@ -26,6 +53,65 @@ def report(samples: list[Sample]) -> Iterator[Problem]:
             is_known = sample.copies == main.copies or sample.ids.items() & main.ids.items()
             if not is_known and not (_source(sample) and _source(sample) == _source(main)):
                 yield Problem(Cause.NEAR_COPIES, sample.name, f"like {main.name}")
+
+
+def _links(samples: list[Sample], pixels: ArrayCache, size: Size) -> list[Link]:
+    """Return the pairs whose detail agrees. Each sketch and each agreement is computed once."""
+
+    def picture(sample: Sample) -> np.ndarray:
+        return likeness.log_brightness(pixels[sample.key][images.window(sample.header.size, size)])
+
+    def agreement(link: Link) -> float:
+        first, second = likeness.turned(picture(link.first), link.turn), picture(link.second)
+        ratio = max(link.second.header.size) / max(link.first.header.size)
+        return likeness.agreement(first, second, ratio)
+
+    sketches = _sketches(samples, picture, ArrayCache(pixels.folder / CACHE / "sketches"))
+    pairs: dict[frozenset[int], Link] = {}
+    for first, second, turn in look_alikes.candidates(sketches):
+        pairs.setdefault(frozenset((first, second)), Link(samples[first], samples[second], turn))
+    links = {
+        f"{link.first.key}-{link.second.key}-{link.turn}": link
+        for link in pairs.values()
+        if not link.first.ids.items() & link.second.ids.items()
+    }
+    found = Memo(pixels.folder / CACHE / "agreements").map(agreement, links, "Comparing images")
+    return [
+        link
+        for key, link in links.items()
+        if found[key] > (ACROSS_IDS if link.first.ids and link.second.ids else likeness.ONE_ITEM)
+    ]
+
+
+def _sketches(
+    samples: list[Sample], picture: Callable[[Sample], np.ndarray], cache: ArrayCache
+) -> np.ndarray:
+    missing = [sample for sample in samples if sample.key not in cache]
+    cache.add(in_threads(lambda sample: (sample.key, look_alikes.sketch(picture(sample))), missing))
+    return np.array([cache[sample.key] for sample in samples])
+
+
+def _number(samples: list[Sample], links: list[Link]) -> None:
+    ties: dict[Sample, list[object]] = {one: [one.copies, _source(one)] for one in samples}
+    for link in links:
+        ties[link.first].append(link.second.copies)
+    for sample, number in zip(samples, number_sets(ties.values()), strict=True):
+        sample.near_copies = number
+
+
+def _crowds(samples: list[Sample], links: list[Link]) -> list[list[Sample]]:
+    """Return the linked sets that are too large for one item, or hold most of a class."""
+    linked = {link.first.near_copies for link in links if link.first.copies != link.second.copies}
+    classes = Counter(label for sample in samples for label in sample.labels or ())
+
+    def is_crowd(members: list[Sample]) -> bool:
+        own = Counter(label for sample in members for label in sample.labels or ())
+        is_large = len(members) > max(MOST_SHOTS, MOST_SHARE * len(samples))
+        fills_classes = bool(own) and all(2 * own[label] > classes[label] for label in own)
+        return is_large or fills_classes
+
+    sets = sets_of(samples, lambda sample: sample.near_copies)
+    return [members for members in sets if members[0].near_copies in linked and is_crowd(members)]
 
 
 def _source(sample: Sample) -> object:

@@ -169,6 +169,12 @@ class Cause(Enum):
         "Images seem to show one item, and are kept in one split",
         "Nothing, if they do. If they show different items, set data.near_copies to false.",
     )
+    TOO_MANY_ALIKE = (
+        False,
+        "Too many images look alike to be one item, so each is split on its own",
+        "Nothing, if they show different items under a fixed camera. If many show one item, as "
+        "the frames of a video do, name it in a unit column.",
+    )
     LEAKED_IMAGE = (
         False,
         "The splits in splits.csv leak: a held-out image shows an item of an earlier split, and is "
