@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 from scipy import fft, ndimage
 
-ONE_ITEM = 0.3  # The least agreement of two shots. Other items of a kind seldom reach 0.25.
 SIDE = 72
 MOST_SHIFT = 11  # In pixels of SIDE.
 MOST_CROP = np.log(1.5)  # Of the ratio of two crops' sides.
@@ -19,6 +18,7 @@ BLOCKS = 3
 DARK = 8.0  # In grey levels. It keeps the noise in black areas from looking like detail.
 FAINT = 0.004  # As a ratio of brightness. Detail below this is left faint.
 LEAST_ENERGY = 0.1
+WAVE_CAP = 0.8  # The quantile of a picture's waves that none may exceed.
 TURNS = 8
 
 
@@ -33,20 +33,17 @@ def turned(array: np.ndarray, turn: int) -> np.ndarray:
     return flipped.swapaxes(-1, -2) if turn & 4 else flipped
 
 
-def agreement(first: np.ndarray, second: np.ndarray, ratio: float) -> float:
-    """Return the correlation of two pictures' detail, in the part where it is least.
+def agree(first: np.ndarray, second: np.ndarray, ratio: float, least: float) -> bool:
+    """Tell whether two pictures' detail has a correlation above `least` in every part.
 
     Args:
         first, second: From `log_brightness`, turned alike.
         ratio: The second file's longer side over the first's.
     """
     size = np.array(first.shape) * SIDE / max(first.shape)
-    own, best = _detail(first, size), 0.0
-    for other in _sizes(size, np.array(second.shape) * SIDE / max(second.shape) * ratio):
-        best = max(best, _least_correlation(*_aligned(own, _detail(second, other))))
-        if best > ONE_ITEM:
-            break
-    return best
+    own = _detail(first, size)
+    sizes = _sizes(size, np.array(second.shape) * SIDE / max(second.shape) * ratio)
+    return any(_least_correlation(*_aligned(own, _detail(second, one))) > least for one in sizes)
 
 
 def _sizes(first: np.ndarray, second: np.ndarray) -> Iterator[np.ndarray]:
@@ -61,7 +58,13 @@ def _detail(picture: np.ndarray, size: np.ndarray) -> np.ndarray:
     height, width = np.maximum(size.round().astype(int), 2 * BLOCKS)
     small = np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.BILINEAR))
     fine = small - ndimage.uniform_filter(small, 5)
-    return fine / np.sqrt(ndimage.uniform_filter(fine**2, 7).clip(0) + FAINT**2)
+    even = fine / np.sqrt(ndimage.uniform_filter(fine**2, 7).clip(0) + FAINT**2)
+    # Stripes and weaves match wherever their spacing does, so the strongest waves are cut down.
+    waves = fft.rfft2(even)
+    sizes = np.abs(waves) + 1e-9
+    cap = np.sort(sizes, axis=None)[int(WAVE_CAP * sizes.size)]  # np.quantile takes far longer.
+    capped = fft.irfft2(waves * np.minimum(1, cap / sizes), even.shape)
+    return capped * even.std() / (capped.std() + 1e-9)
 
 
 def _aligned(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

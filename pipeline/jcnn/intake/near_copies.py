@@ -17,7 +17,8 @@ from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample, number_sets, sets_of
 
 CACHE = "near-copies-1"  # Raise the number when sketches or agreements would change.
-ACROSS_IDS = 0.8  # The agreement that it takes to join what the user's ids tell apart.
+# Other items of a kind seldom agree by the first, and two patients' scans not by the second.
+LIKELY, SURE = 0.25, 0.55
 # No item has more shots than this, or than this share of all images if that is more.
 MOST_SHOTS, MOST_SHARE = 32, 0.02
 _EXPORT = re.compile(r"(.+)\.rf\.[0-9a-z]+", re.IGNORECASE)  # Roboflow's, one for each variant.
@@ -29,6 +30,16 @@ class Link(NamedTuple):
     first: Sample
     second: Sample
     turn: int
+
+    @property
+    def least_agreement(self) -> float:
+        """It takes more to join what the user's own ids or splits tell apart."""
+        splits = {self.first.given_split, self.second.given_split} - {None}
+        return SURE if len(splits) > 1 or (self.first.ids and self.second.ids) else LIKELY
+
+    @property
+    def key(self) -> str:
+        return f"{self.first.key}-{self.second.key}-{self.turn}-{self.least_agreement}"
 
 
 def mark(samples: list[Sample], pixels: ArrayCache, size: Size) -> list[Problem]:
@@ -50,7 +61,7 @@ def report(samples: list[Sample]) -> Iterator[Problem]:
     """Name the near-copies that nothing else would have kept together."""
     for main, *others in sets_of(samples, lambda sample: sample.near_copies):
         for sample in others:
-            is_known = sample.copies == main.copies or sample.ids.items() & main.ids.items()
+            is_known = sample.copies == main.copies or _share_an_id(sample, main)
             if not is_known and not (_source(sample) and _source(sample) == _source(main)):
                 yield Problem(Cause.NEAR_COPIES, sample.name, f"like {main.name}")
 
@@ -61,26 +72,22 @@ def _links(samples: list[Sample], pixels: ArrayCache, size: Size) -> list[Link]:
     def picture(sample: Sample) -> np.ndarray:
         return likeness.log_brightness(pixels[sample.key][images.window(sample.header.size, size)])
 
-    def agreement(link: Link) -> float:
+    def agrees(link: Link) -> bool:
         first, second = likeness.turned(picture(link.first), link.turn), picture(link.second)
         ratio = max(link.second.header.size) / max(link.first.header.size)
-        return likeness.agreement(first, second, ratio)
+        return likeness.agree(first, second, ratio, link.least_agreement)
 
     sketches = _sketches(samples, picture, ArrayCache(pixels.folder / CACHE / "sketches"))
     pairs: dict[frozenset[int], Link] = {}
     for first, second, turn in look_alikes.candidates(sketches):
         pairs.setdefault(frozenset((first, second)), Link(samples[first], samples[second], turn))
-    links = {
-        f"{link.first.key}-{link.second.key}-{link.turn}": link
-        for link in pairs.values()
-        if not link.first.ids.items() & link.second.ids.items()
-    }
-    found = Memo(pixels.folder / CACHE / "agreements").map(agreement, links, "Comparing images")
-    return [
-        link
-        for key, link in links.items()
-        if found[key] > (ACROSS_IDS if link.first.ids and link.second.ids else likeness.ONE_ITEM)
-    ]
+    links = {one.key: one for one in pairs.values() if not _share_an_id(one.first, one.second)}
+    found = Memo(pixels.folder / CACHE / "agreements").map(agrees, links, "Comparing images")
+    return [link for key, link in links.items() if found[key]]
+
+
+def _share_an_id(first: Sample, second: Sample) -> bool:
+    return not first.ids.items().isdisjoint(second.ids.items())
 
 
 def _sketches(
