@@ -79,7 +79,7 @@ def test_ham10000_needs_one_setting(project):
 
 
 def test_a_column_of_split_names_is_the_split(project):
-    write(project, label=kind, usage=lambda i: ["train", "valid", "test"][i % 3])
+    write(project, label=kind, group=lambda i: ["train", "valid", "test"][i % 3])
     assert list(project.column("split").values()) == ["train", "val", "test"] * 8
     write(project, label=kind, a=lambda i: "test" if i < 6 else "train", b=lambda i: "train")
     assert "data.columns.split=a" in project.readings()
@@ -101,3 +101,8 @@ def test_settings_name_the_image_and_the_findings(project):
     found = project.column("labels", columns={"image": "Crop", "label": ["dent", "rust"]})
     assert found == {"a.png": ["dent", "rust"], "b.png": ["rust"]}
     assert project.problems(Cause.CLASS_WITHOUT_IMAGES) == []
+
+
+def test_a_few_cases_are_asked_about_and_a_few_cameras_are_not(project):
+    write(project, label=lambda i: i // 12, case_id=lambda i: i // 6, camera_id=lambda i: i % 3)
+    assert list(project.readings()) == ["data.columns.unit=case_id", "data.columns.unit=null"]

@@ -133,3 +133,14 @@ def test_shards_are_never_classes_and_a_setting_must_fit_the_folders(project):
         project.convert()
     with pytest.raises(SettingsError, match="no folder gives a label"):
         project.convert(folders="unit/label")
+
+
+def test_a_class_folder_of_files_that_cannot_be_read_is_named(project):
+    save(fill(project, ["cat", "dog"]).images / "owl/1.cr3", b"raw")
+    project.convert()
+    assert "the model will not know it (1): owl" in project.understood("Left out")
+
+
+def test_digits_inside_named_folders_may_be_the_classes(project):
+    fill(project, [f"{site}/{digit}" for site in ("north", "south") for digit in range(6)])
+    assert len(project.convert(**project.readings()["data.folders=group/label"]).classes) == 6

@@ -22,7 +22,7 @@ def read(project, content, **data):
     "text",
     [
         "image,label,split\na.jpg,cat,train\nb.jpg,cat,val\nc.jpg,None,test\n",
-        "\ufeffFile Name;Class;Set\r\na.jpg;cat;Training\r\n;;\r\nb.jpg;Cat ;valid\r\nc.jpg;None",
+        "\ufeffFile Name;Class;Set\r\na.jpg;cat;Training\r\n;;\r\nb.jpg;Cat ;valid.\r\nc.jpg;None",
         'Pets, 2024\n\nsplit\tlabel\tpath\ntrain\t"cat"\ta.jpg\nval\tcat\tb.jpg\n\tNone\tc.jpg',
         ",image, animal, split\n0,a.jpg, cat, train\n1,b.jpg, cat, val\n2,c.jpg, None,\n",
         "sep=;\nid;image;label;split;note\n1;a.jpg;cat;train;x\n2;b.jpg;cat;val\n3;c.jpg;None",
@@ -195,3 +195,11 @@ def test_a_table_among_class_folders_is_asked_about_only_if_it_disagrees(project
 def test_a_doubt_names_the_file_and_the_cause(project, content, message):
     with pytest.raises(DataError, match=f"labels.csv: .*{message}"):
         read(project, content)
+
+
+def test_two_files_that_disagree_do_not_make_the_data_multi_label(project):
+    paths = [project.root / name for name in ("ann.csv", "bob.csv")]
+    for shift, path in enumerate(paths):
+        project.write_labels("image,label", [(i, "ab"[(i + shift) % 2]) for i in range(4)], path)
+    assert not project.convert(labels=paths).multilabel
+    assert project.problems(Cause.TWO_LABELS)[0] == "0.png: ann.csv, line 2; bob.csv, line 2"

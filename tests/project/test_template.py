@@ -48,6 +48,14 @@ def test_any_way_of_writing_settings_is_completed(tmp_path, text):
     assert all(note in found for note in ("# few", "# one", "# next") if note in text)
 
 
+def test_a_new_section_within_a_section_keeps_the_blank_line_below_both(tmp_path):
+    older = "data:\n  size: 64\n\n# Mine.\nseed: 1\n"
+    data, _, rest = completed(tmp_path / "params.yaml", older).partition("\n\n")
+    assert "\n  columns: # of the labels files" in data
+    assert "mask_kind" in data
+    assert rest.startswith("# Mine.\nseed: 1\n")
+
+
 def test_a_setting_that_is_given_twice_is_refused(tmp_path):
     with pytest.raises(SettingsError, match="duplicate key"):
         completed(tmp_path / "params.yaml", "seed: 1\nseed: 2\n")

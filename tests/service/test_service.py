@@ -26,7 +26,7 @@ from PIL import Image
 import jcnn
 from jcnn import files
 from jcnn.errors import JcnnError
-from jcnn.project import history
+from jcnn.project import history, snapshots
 from jcnn.service import champion
 from jcnn.service.prune import prune
 from jcnn.service.retrain import retrain
@@ -246,7 +246,7 @@ def test_the_champion_is_served_with_its_stated_requirements_alone(project, tmp_
     assert heat[:, 4:28][disc].mean() > 2 * heat[:, 4:28][~disc].mean()
 
 
-def test_a_team_shares_the_champion_and_old_data_and_a_clone_trains_nothing(
+def test_a_team_shares_the_champion_but_not_the_data_and_a_clone_trains_nothing(
     project, postgres, tmp_path
 ):
     project.run("git", "clone", ".", tmp_path / "first")
@@ -270,7 +270,10 @@ def test_a_team_shares_the_champion_and_old_data_and_a_clone_trains_nothing(
 
     first.run("git", "checkout", project.runs()[0].data.tags["mlflow.source.git.commit"])
     first.run("dvc", "pull")
-    kept = first.folder / "data/kept"
+    assert not (first.folder / "data/kept").exists()
+    sent = {path.read_bytes() for path in remote.rglob("*") if path.is_file()}
+    assert sent.isdisjoint(path.read_bytes() for path in project.data.glob("images/*/*"))
+    kept = project.folder / snapshots.FOLDER / project.first_key[:12]
     copies = {Path("/", path.relative_to(kept)): path.read_bytes() for path in kept.rglob("*.png")}
     assert copies == project.first
     spec = files.read_json(first.folder / "build/guided/model.json")
@@ -288,7 +291,7 @@ def test_pruning_spares_the_champion_the_one_before_and_the_workspaces_own(proje
     assert len(list(project.folder.glob("mlartifacts/**/model.safetensors"))) == 2
     assert len(list(project.folder.glob("mlartifacts/*/artifacts/report.html"))) == 2
     assert history.tag_of(project.first_key) not in project.run("git", "tag")
-    cached = {path.read_bytes() for path in project.folder.glob(".dvc/cache/files/*/*/*")}
+    cached = {path.read_bytes() for path in (project.folder / snapshots.FOLDER).rglob("*.png")}
     deleted, kept = (project.first[project.data / f"images/cross/cross{n}.png"] for n in (50, 51))
     assert (deleted in cached, kept in cached) == (False, True)
     assert "The champion is version 2" in champion.roll_back(project.folder)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jcnn.annotations.names import plain, split_named
+from jcnn.annotations.names import plain, split_named, typed
 from jcnn.annotations.tables import LABEL_COLUMNS, find_column
 from jcnn.config import ColumnSettings
 from jcnn.errors import SettingsError, suggest
@@ -54,19 +54,20 @@ def assign(
     """
     wanted = {role: getattr(stated, role) for role in KNOWN}
     columns = Columns(**{r: _stated(sheet, r, one) for r, one in wanted.items() if one != "auto"})
-    for role in (role for role, one in wanted.items() if one == "auto"):
+    if stated.split == "auto":
+        free = columns.unused(sheet)
+        columns.split = _by_name(sheet, "split", free) or _split_by_values(sheet, free)
+    for role in (role for role in ("label", "unit", "group") if wanted[role] == "auto"):
         setattr(columns, role, _by_name(sheet, role, columns.unused(sheet)))
     if stated.label != "auto" and len(columns.label) > 1:
         columns.label, columns.flags = [], columns.label
-    if stated.split == "auto" and not columns.split:
-        columns.split = _split_by_values(sheet, columns.unused(sheet))
     if stated.label == "auto" and not columns.label:
         free = [name for name in columns.unused(sheet) if not name.startswith("#")]
         columns.flags = flags.among(sheet, free)
         if not columns.flags:
             columns.label = _label_by_values(sheet, free, folders, found)
     if stated.unit == "auto":
-        classes = sheet.by_image(*columns.label) or next(iter(folders), {})
+        classes = sheet.by_image(*columns.label) or (folders[0] if folders else {})
         columns.ids = unit_columns.among(sheet, columns.unused(sheet), columns.unit, classes)
     else:  # Each of several holds ids of its own.
         columns.unit, columns.ids = columns.unit[:1], columns.unit[1:]
@@ -98,7 +99,7 @@ def _by_name(sheet: Sheet, role: str, free: list[str]) -> list[str]:
 
 def _split_by_values(sheet: Sheet, free: list[str]) -> list[str]:
     def holds_splits(name: str) -> bool:
-        splits = [split_named(cell) for cell in sheet.by_image(name).values()]
+        splits = [split_named(typed(cell)) for cell in sheet.by_image(name).values()]
         named = list(filter(None, splits))
         return len(named) >= LEAST_SPLIT_NAMES * len(splits) and bool(set(named) - {"val"})
 

@@ -74,7 +74,7 @@ class Tree:
 
     def possible_classes(self) -> list[Level]:
         """Return the levels that could hold the classes, outermost first."""
-        found = []
+        found: list[Level] = []
         for level, inner in zip(self._levels, [*self._levels[1:], None], strict=False):
             if level is self._patients:
                 if found:
@@ -167,7 +167,7 @@ class Tree:
                 continue
             if look_like_ids(level.distinct) and (are_small or label):
                 return level
-            if are_small or look_like_ids(level.distinct):
+            if are_small or label or look_like_ids(level.distinct):
                 doubtful.append(level)
         for level in doubtful:
             readings = {
@@ -212,5 +212,6 @@ class Tree:
 
 def _crosses(inner: Level, outer: Level) -> bool:
     """Tell whether the inner level could be classes that each of the outer folders holds."""
-    are_many_ids = look_like_ids(inner.distinct) and form_small_sets(inner.names.values())
-    return inner.recurs_in(outer) and not (are_many_ids and not look_like_ids(outer.distinct))
+    are_codes = most(len(name) > 2 for name in inner.distinct)  # 0 to 9 may well be classes.
+    are_ids = are_codes and look_like_ids(inner.distinct) and form_small_sets(inner.names.values())
+    return inner.recurs_in(outer) and not (are_ids and not look_like_ids(outer.distinct))

@@ -36,6 +36,14 @@ class Layout:
         spelling = {name.casefold(): name for name in sorted(set(found.values()))}
         return {folder: spelling[name.casefold()] for folder, name in found.items()}
 
+    def lost_labels(self, files: Iterable[str]) -> set[str]:
+        """Return the folders beside the class folders that hold these files and no image."""
+        classes = {f[: own.index("label") + 1] for f, own in self.roles.items() if "label" in own}
+        parents, known = {one[:-1] for one in classes}, {one[-1].casefold() for one in classes}
+        folders = set(map(folder_of, files))
+        names = {name for one in folders for at, name in enumerate(one) if one[:at] in parents}
+        return {name for name in names if name.casefold() not in known and not split_named(name)}
+
     def levels(self) -> Iterator[tuple[int, str, list[str]]]:
         """Yield each depth, counted from 1, with its role and its names."""
         names = defaultdict(set)

@@ -61,6 +61,11 @@ def check_sources(data: DataSettings) -> None:
     _check(data.images, data.annotations, data.labels_files)
 
 
+def check_names(data: DataSettings) -> None:
+    """Name an image file whose name is not Unicode. DVC would fail on it without naming it."""
+    walk(data.images)
+
+
 def take(data: DataSettings, cache_dir: Path, drawn: Path | None = None) -> Inventory:
     """List and hash the user's files. One whose size and times are unchanged is not read."""
     memory = cache_dir / "hashes.json"

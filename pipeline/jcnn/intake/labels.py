@@ -66,9 +66,10 @@ def assign(samples: list[Sample], survey: Survey, data: DataSettings) -> Reading
         source = "the folders" if named else "the annotations"
         _give(named or _tags(samples, survey) or _drawn(samples, survey))
     if all(sample.labels is None for sample in samples):
-        raise _no_labels(survey, layout)
+        raise _no_labels(survey, layout, listing)
     multilabel = _complete(samples, survey)
-    return Reading(layout, listing, source, listing.classes | _classes(samples), multilabel)
+    lost = layout.lost_labels(survey.unread)
+    return Reading(layout, listing, source, listing.classes | _classes(samples) | lost, multilabel)
 
 
 def _from_files(
@@ -125,7 +126,9 @@ def _complete(samples: list[Sample], survey: Survey) -> bool:
     return bool(several)
 
 
-def _no_labels(survey: Survey, layout: Layout) -> DataError:
+def _no_labels(survey: Survey, layout: Layout, listing: Listing) -> DataError:
+    if listing.columns.label:
+        return DataError(f"The images have no labels: {listing.source} is empty. Fill it in.")
     levels = [f"level {depth} ({listed(names, 3)})" for depth, _, names in layout.levels()]
     hint = (
         f" If a level of folders does hold the classes, give {' and '.join(levels)} "

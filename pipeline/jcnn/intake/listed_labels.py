@@ -1,9 +1,9 @@
 """Give the samples what the labels files say of them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from jcnn.annotations.names import one_spelling, split_named
+from jcnn.annotations.names import one_spelling, split_named, typed
 from jcnn.annotations.reading import stem
 from jcnn.config import DataSettings
 from jcnn.errors import DataError
@@ -53,28 +53,43 @@ class Listing:
         for at, row in enumerate(self.sheet.rows):
             places[row.image].append(at)
         labels = {
-            k: [x for at in v if (x := self._labels[at]) is not None] for k, v in places.items()
+            image: [self._labels[at] for at in own if self._labels[at] is not None]
+            for image, own in places.items()
         }
-        several = {image for image, own in labels.items() if len(set(own)) > 1}
-        are_slips = len(several) < max(3, LEAST_SHARE_WITH_SEVERAL * len(places))
+        contradicted = self._contradicted()
         groups = one_spelling(self.sheet.by_image(*self.columns.group).values())
         for sample in samples:
             if (image := sample.file.name) not in places:
                 continue
             rows, own = [self.sheet.rows[at] for at in places[image]], labels[image]
             splits = list(filter(None, map(self._split, rows)))
-            if (are_slips and image in several) or len(set(splits)) > 1:
+            if image in contradicted or len(set(splits)) > 1:
                 yield Problem(Cause.TWO_LABELS, image, _lines(rows))
                 own = own[:1]
             if doubts := [self._doubts[at] for at in places[image] if at in self._doubts]:
                 sample.left_out = Cause.UNCERTAIN_LABEL
                 yield Problem(Cause.UNCERTAIN_LABEL, image, doubts[0])
             elif own:
-                sample.labels = tuple(sorted({label for some in own for label in some}))
+                sample.labels = tuple(sorted({label for some in own for label in some or ()}))
             sample.given_split = splits[0] if splits else sample.given_split
             for row in reversed(rows):
                 sample.group = groups.get(row.value(self.columns.group)) or sample.group
                 sample.ids |= self._ids(row)
+
+    def _contradicted(self) -> set[str]:
+        """Return the images whose rows disagree, unless a row is one of an image's labels."""
+        said: dict[str, dict[str, set[tuple[str, ...]]]] = defaultdict(lambda: defaultdict(set))
+        for row, labels in zip(self.sheet.rows, self._labels, strict=True):
+            if labels is not None:
+                said[row.image][row.file].add(labels)
+        within = {image for image, files in said.items() if max(map(len, files.values())) > 1}
+        if len(within) >= max(3, LEAST_SHARE_WITH_SEVERAL * len(said)):
+            within = set()
+        if self.columns.flags:  # Each file may have findings of its own.
+            return within
+        return within | {
+            k for k, files in said.items() if len(set(map(frozenset, files.values()))) > 1
+        }
 
     def _from_flags(self, flags: Flags) -> list[tuple[str, ...] | None]:
         labels = list(map(flags.labels, self.sheet.rows))
@@ -95,19 +110,23 @@ class Listing:
         parsed = label_cells.parse([one for one in cells if one not in slips], separator)
         classes = {label for own in parsed.values() for label in own or ()}
         if classes and all(len(own or ()) < 2 for own in parsed.values()):
-            strays = [row.value(self.columns.label) for row in self.sheet.strays]
-            classes |= {one for one in set(strays) - parsed.keys() if one and strays.count(one) > 1}
+            known = set(map(typed, classes))  # A lone stray row is more likely a total or a note.
+            strays = Counter(row.value(self.columns.label) for row in self.sheet.strays)
+            classes |= {
+                k for k, count in strays.items() if k and count > 1 and typed(k) not in known
+            }
         return [parsed.get(one) for one in cells], classes
 
     def _split(self, row: Row) -> str | None:
         if self.split_by_file:
             return split_named(stem(row.file))
-        if (cell := row.value(self.columns.split)) and not split_named(cell):
+        cell = row.value(self.columns.split)
+        if (split := split_named(typed(cell))) is None and cell:
             raise DataError(
                 f"{row.file}: line {row.line} has the split {cell!r}. Write train, val, test or "
                 "nothing. If the column holds no splits, set data.columns.split to null."
             )
-        return split_named(cell)
+        return split
 
     def _ids(self, row: Row) -> dict[str, str]:
         sources = [self.columns.unit, *([name] for name in self.columns.ids)]

@@ -2,20 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from jcnn import progress
 from jcnn.annotations.reading import stem
 from jcnn.annotations.shapes import Size
 from jcnn.data import images
-from jcnn.data.cache import ArrayCache, Memo
-from jcnn.data.threads import in_threads
+from jcnn.data.cache import ArrayCache
 from jcnn.intake import likeness, look_alikes
 from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample, number_sets, sets_of
 
+T = TypeVar("T")
 CACHE = "near-copies-1"  # Raise the number when sketches or agreements would change.
 # Other items of a kind seldom agree by the first, and two patients' scans not by the second.
 LIKELY, SURE = 0.25, 0.55
@@ -77,25 +81,32 @@ def _links(samples: list[Sample], pixels: ArrayCache, size: Size) -> list[Link]:
         ratio = max(link.second.header.size) / max(link.first.header.size)
         return likeness.agree(first, second, ratio, link.least_agreement)
 
-    sketches = _sketches(samples, picture, ArrayCache(pixels.folder / CACHE / "sketches"))
+    def sketch(sample: Sample) -> np.ndarray:
+        return look_alikes.sketch(picture(sample))
+
+    folder, by_key = pixels.folder / CACHE, {sample.key: sample for sample in samples}
+    sketches = _cached(folder / "sketches", sketch, by_key, "Sketching images")
     pairs: dict[frozenset[int], Link] = {}
     for first, second, turn in look_alikes.candidates(sketches):
         pairs.setdefault(frozenset((first, second)), Link(samples[first], samples[second], turn))
     links = {one.key: one for one in pairs.values() if not _share_an_id(one.first, one.second)}
-    found = Memo(pixels.folder / CACHE / "agreements").map(agrees, links, "Comparing images")
-    return [link for key, link in links.items() if found[key]]
+    found = _cached(folder / "agreements", agrees, links, "Comparing images")
+    return list(compress(links.values(), found.ravel()))
 
 
 def _share_an_id(first: Sample, second: Sample) -> bool:
     return not first.ids.items().isdisjoint(second.ids.items())
 
 
-def _sketches(
-    samples: list[Sample], picture: Callable[[Sample], np.ndarray], cache: ArrayCache
+def _cached(
+    folder: Path, compute: Callable[[T], ArrayLike], items: Mapping[str, T], doing: str
 ) -> np.ndarray:
-    missing = [sample for sample in samples if sample.key not in cache]
-    cache.add(in_threads(lambda sample: (sample.key, look_alikes.sketch(picture(sample))), missing))
-    return np.array([cache[sample.key] for sample in samples])
+    """Return a result for each item. The arrays are so small that threads would only cost time."""
+    cache = ArrayCache(folder)
+    missing = [key for key in items if key not in cache]
+    results = ((key, np.atleast_1d(compute(items[key]))) for key in missing)
+    cache.add(progress.track(results, doing, len(missing)))
+    return np.array([cache[key] for key in items])
 
 
 def _number(samples: list[Sample], links: list[Link]) -> None:

@@ -35,7 +35,7 @@ class Cause(Enum):
     SPLITS_LEAK = (
         True,
         "The splits in splits.csv leak: most held-out images show an item of an earlier split",
-        f"They were drawn before these units or near-copies were known. {REDRAW}",
+        f"The splits were drawn before these units or near-copies were known. {REDRAW}",
     )
     IDS_AS_GROUPS = (
         True,
@@ -179,7 +179,7 @@ class Cause(Enum):
         False,
         "The splits in splits.csv leak: a held-out image shows an item of an earlier split, and is "
         "left out",
-        f"They were drawn before this unit or near-copy was known. {REDRAW}",
+        f"The splits were drawn before this unit or near-copy was known. {REDRAW}",
     )
     COPY_ACROSS_SPLITS = (
         False,

@@ -42,6 +42,7 @@ class Survey:
         headers, shapes, maps: By the image file's name.
         unused: The files among the images that no setting names, and that are no images.
         tables: The files among the images and annotations that may be labels files.
+        unread: The names of the files among the images that may be photos, and cannot be read.
         companions: Read-me files, class lists and the like.
         damaged: The images that have an annotation which cannot be read.
         without_objects: The images that YOLO labels describe by an empty file, or by none.
@@ -58,6 +59,8 @@ class Survey:
         self.tables = [file for file in others if file.name.lower().endswith(roles.TABLES)]
         self.headers = self._read_headers(files.images, memo)
         self.images = [file for file in files.images if file.name in self.headers]
+        self.unread = [file.name for file in files.images if file.name not in self.headers]
+        self.unread += [file.name for file in files.unknown if file.source < 0]
         if not self.images:
             raise DataError(
                 f"{inventory.images.path} holds no images that can be read. Point data.images "

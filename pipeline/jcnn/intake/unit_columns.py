@@ -46,7 +46,8 @@ def among(
         return [name for name in sure if _nest([_ids(sheet, declared), cells[name]])]
     if sure and _nest([cells[name] for name in sure]):
         return sure
-    doubtful = sure or [n for n, own in cells.items() if _may_be_unit(n, own, len(sheet.rows))]
+    rows = len(sheet.rows)
+    doubtful = sure or [n for n, own in cells.items() if _may_be_unit(n, own, classes, rows)]
     if not doubtful:
         return []
     readings = {
@@ -64,14 +65,20 @@ def _ids(sheet: Sheet, columns: Sequence[str]) -> dict[str, str]:
     return {row.image: cell for row in sheet.rows if (cell := id_in(row, columns))}
 
 
-def _may_be_unit(name: str, cells: Mapping[str, str], rows: int) -> bool:
+def _may_be_unit(
+    name: str, cells: Mapping[str, str], classes: Mapping[str, str], rows: int
+) -> bool:
     sizes = Counter(cells.values())
     if sum(size for size in sizes.values() if size > 1) < LEAST_SHARE_IN_SETS * rows:
         return False
     if _MEASURE_NAME.search(name.lower()) or most(map(_DECIMAL.fullmatch, sizes)):
         return False
     are_codes = look_like_ids(sizes) and not most(map(str.isdigit, sizes))
-    says_ids = len(sizes) > FEW and (are_codes or _ID_NAME.search(name))
+    # A few cases each have one class, where a few cameras or sites each see several.
+    pairs = {(cell, classes[image]) for image, cell in cells.items() if image in classes}
+    says_ids = (len(sizes) > FEW or len(pairs) == len(sizes)) and (
+        are_codes or _ID_NAME.search(name)
+    )
     return bool(says_ids) or form_small_sets(cells.values())
 
 

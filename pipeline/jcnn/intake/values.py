@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Mapping
 
 FEW = 5  # With no more sets than this, units could hardly fill three splits.
+SMALL = 20  # Images in a set, on average.
 PERSON = re.compile(r"(patient|pat|pt|p|pid|subject|subj|sub|case|mrn)[-_ #]?\d+", re.IGNORECASE)
 _NUMBERED_NAME = re.compile(r"^\d{1,3}[._ -]+(?=[^\W\d_]{3})")  # As in 001.Albatross.
 
@@ -19,9 +20,9 @@ def look_like_ids(values: Iterable[str]) -> bool:
 
 
 def form_small_sets(values: Collection[str]) -> bool:
-    """Tell whether one value an image makes many small sets: more sets than images in a set."""
+    """Given a value for each image, tell whether equal ones make many small sets."""
     sets = len(set(values))
-    return FEW < sets < len(values) <= sets**2
+    return FEW < sets < len(values) <= sets * max(sets, SMALL)
 
 
 def agree(first: Mapping[str, Hashable], second: Mapping[str, Hashable]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, CommentedMap, CommentToken, YAMLError
+from ruamel.yaml import YAML, CommentedMap, CommentedSeq, CommentToken, YAMLError
 from ruamel.yaml.error import CommentMark
 
 from jcnn import config, files, layout
@@ -48,29 +48,41 @@ def _template_with(values: Mapping[str, Any]) -> CommentedMap:
     return params
 
 
-def _add_missing(own: CommentedMap, complete: CommentedMap) -> int:
+def _add_missing(own: CommentedMap, complete: CommentedMap, *, is_top: bool = True) -> int:
     """Return how many entries were added, at any depth."""
     added = 0
     for name, value in complete.items():
         if name not in own:
             _append(own, name, value, remark=_comments(complete, name)[0])
+            if is_top and isinstance(value, dict):
+                own.yaml_set_comment_before_after_key(name, before="\n")
             added += 1
         elif isinstance(value, CommentedMap):
-            added += _add_missing(own[name], value)
+            added += _add_missing(own[name], value, is_top=False)
     return added
 
 
 def _append(section: CommentedMap, name: str, value: Any, remark: str) -> None:
     """Add an entry above the lines that end the section, since those introduce the next one."""
-    last, below = next(reversed(section), None), ""
-    if last and not isinstance(section[last], dict | list):  # Their lines lie inside them.
-        beside, below = _comments(section, last)
-        _put_comments(section, last, beside, "")
+    below = _swap_ending(section, "")
+    if isinstance(value, list):  # On one line, so that the ending can follow it.
+        (value := CommentedSeq(value)).fa.set_flow_style()
     section[name] = value
     section.fa.set_block_style()
-    _put_comments(section, name, remark, below)
-    if isinstance(value, dict):
-        section.yaml_set_comment_before_after_key(name, before="\n")
+    _put_comments(section, name, remark, "")
+    _swap_ending(section, below)
+
+
+def _swap_ending(section: CommentedMap, lines: str) -> str:
+    """Replace the blank and comment lines that end a section, and return the old ones."""
+    last = next(reversed(section), None)
+    if last is None or (isinstance(section[last], list) and not section[last].fa.flow_style()):
+        return ""  # The lines below a list of several lines lie inside it.
+    if isinstance(section[last], CommentedMap):
+        return _swap_ending(section[last], lines)
+    beside, below = _comments(section, last)
+    _put_comments(section, last, beside, lines)
+    return below
 
 
 def _comments(section: CommentedMap, name: str) -> tuple[str, str]:
