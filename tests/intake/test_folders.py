@@ -144,3 +144,13 @@ def test_a_class_folder_of_files_that_cannot_be_read_is_named(project):
 def test_digits_inside_named_folders_may_be_the_classes(project):
     fill(project, [f"{site}/{digit}" for site in ("north", "south") for digit in range(6)])
     assert len(project.convert(**project.readings()["data.folders=group/label"]).classes) == 6
+
+
+def test_a_few_numbered_subfolders_are_asked_about(project):
+    readings = fill(project, [f"{KINDS[n % 2]}/1040{n}" for n in range(4)]).readings()
+    assert reading(project, **readings["data.folders=label/unit"]) == (KINDS, 4)
+
+
+def test_inside_a_split_even_test_is_a_class(project):
+    fill(project, [f"{split}/{arm}" for split in ("train", "test") for arm in ("control", "test")])
+    assert project.convert().classes == ["control", "test"]

@@ -37,6 +37,11 @@ class Level:
         return set(self.names.values())
 
     @property
+    def holds_codes(self) -> bool:
+        """Whether the names look like ids. Numbers as short as 0 to 9 may well be classes."""
+        return look_like_ids(self.distinct) and most(len(name) > 2 for name in self.distinct)
+
+    @property
     def holds_shards(self) -> bool:
         return all(map(_SHARD.search, self.distinct))
 
@@ -93,10 +98,10 @@ class Tree:
 
         Args:
             annotated: By image, the class that the annotations would give, if they can give any.
-            has_units: Whether the labels file names the units.
+            has_units: Whether the labels file names units. Doubtful folders then go unasked.
         """
         label = None if self._classes else self._label_level(annotated)
-        unit = self._patients or (None if has_units else self._unit_level(label))
+        unit = self._patients or self._unit_level(label, has_units)
         return Layout({f: self._roles(f, {label: "label", unit: "unit"}) for f in self._counts})
 
     def pattern(self, roles: Mapping[Level | None, str]) -> str:
@@ -122,7 +127,8 @@ class Tree:
                 as_classes | {other: "If the annotations give them"},
             )
         # A train is a vehicle and a ticket is valid, but test/ often holds images without labels.
-        if tests := [name for name in label.distinct if split_named(name) == "test"]:
+        tests = [name for name in label.distinct if split_named(name) == "test"]
+        if tests and "split" not in self._fixed.values():
             parts = self.pattern(known | {label: "split/label"})
             raise Question(
                 f"The folder {tests[0]} may be a class, or hold test images without labels.",
@@ -135,7 +141,7 @@ class Tree:
             return self.pattern({self._patients: "unit", outer: first, inner: second})
 
         def beside(level: Level) -> dict[str, str]:
-            if len(level.distinct) > FEW and not self._patients:
+            if (level.holds_codes or len(level.distinct) > FEW) and not self._patients:
                 unit = f"each of {level} is a patient or item that must stay in one split"
                 return {"unit": unit, "ignore": f"{level} do not matter"}
             return {"group": f"{level} are kinds of image, such as sites, to compare"}
@@ -155,30 +161,34 @@ class Tree:
         doubt = f"Two folder levels may hold the classes: {outer}; and, inside those, {inner}."
         return Question(doubt, readings)
 
-    def _unit_level(self, label: Level | None) -> Level | None:
+    def _unit_level(self, label: Level | None, has_units: bool) -> Level | None:
         classes = label.distinct if label else self._classes
         doubtful = []
         for level in self._levels:
             sets, are_small = len(level.distinct), form_small_sets(level.names.values())
             repeats_classes = sets <= len(classes) or most(n in classes for n in level.distinct)
-            if level is label or repeats_classes or not FEW < sets < len(level.names):
+            if level is label or repeats_classes or sets == len(level.names):
                 continue
             if level.holds_shards or (level.holds_batches and not are_small):
                 continue
-            if look_like_ids(level.distinct) and (are_small or label):
+            are_ids, are_many = look_like_ids(level.distinct), sets > FEW
+            if are_ids and (are_small or (label and are_many)):
                 return level
-            if are_small or label or look_like_ids(level.distinct):
+            if are_small or (are_ids and are_many) or (label and (are_ids or are_many)):
                 doubtful.append(level)
-        for level in doubtful:
-            readings = {
-                self.pattern({label: "label", level: "unit"}): "If each is a patient or item that "
-                "must stay in one split",
-                self.pattern({label: "label"}): "If they do not matter",
-            }
-            if label:
-                readings[self.pattern({level: "label"})] = "If they are the classes"
-            raise Question(f"The folders {level} sort the images into many sets.", readings)
+        if doubtful and not has_units:
+            raise self._whether_units(doubtful[0], label)
         return None
+
+    def _whether_units(self, level: Level, label: Level | None) -> Question:
+        as_units = self.pattern({label: "label", level: "unit"})
+        readings = {
+            as_units: "If each is a patient or item that must stay in one split",
+            self.pattern({label: "label"}): "If they do not matter",
+        }
+        if label:
+            readings[self.pattern({level: "label"})] = "If they are the classes"
+        return Question(f"The folders {level} sort the images into sets.", readings)
 
     def _holds_patients(self, level: Level) -> bool:
         if most(map(_PATIENT.match, level.distinct)):
@@ -212,6 +222,5 @@ class Tree:
 
 def _crosses(inner: Level, outer: Level) -> bool:
     """Tell whether the inner level could be classes that each of the outer folders holds."""
-    are_codes = most(len(name) > 2 for name in inner.distinct)  # 0 to 9 may well be classes.
-    are_ids = are_codes and look_like_ids(inner.distinct) and form_small_sets(inner.names.values())
+    are_ids = inner.holds_codes and form_small_sets(inner.names.values())
     return inner.recurs_in(outer) and not (are_ids and not look_like_ids(outer.distinct))

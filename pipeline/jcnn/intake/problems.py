@@ -52,7 +52,8 @@ class Cause(Enum):
     CLASS_NOT_TRAINED = (
         True,
         "A class has no training image",
-        "Add images of the class to the training split, or remove the class.",
+        "Add images of the class to the training split, or remove the class. If its folder is "
+        "wrongly taken for a split, set data.folders.",
     )
     EMPTY_SPLIT = (
         True,

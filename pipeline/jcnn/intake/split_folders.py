@@ -45,7 +45,7 @@ def _among_siblings(
     if known:
         splits = {name for name in splits if not others or folded(name) not in known}
     elif others and not others_are_classes:
-        several = len(set(map(split_named, splits))) > 1 and len(splits) >= len(others)
+        several = len(set(map(split_named, splits))) > 1 and bool(below or len(others) < 2)
         if not several and (len(below) < 2 or any(inside[name] for name in others)):
             return {}
         # Beside train/cat/, a folder such as extra/ is another part of the data, and no class.
