@@ -55,8 +55,8 @@ def _check_folders(value: str) -> str:
 
 
 def _check_model_name(value: str) -> str:
-    if re.search(r"[/:@?#%\\]", value) or value != value.strip() or value in (".", ".."):
-        raise ValueError("a name that fits in models:/NAME@champion, without / : @ ? # % or \\")
+    if re.search(r"[/:@?#]", value) or value in (".", ".."):
+        raise ValueError("a name that fits in models:/NAME@champion, without / : @ ? or #")
     return value
 
 

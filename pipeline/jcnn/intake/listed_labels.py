@@ -31,7 +31,8 @@ class Listing:
     def __init__(self, sheet: Sheet, columns: Columns, data: DataSettings) -> None:
         self.sheet, self.columns = sheet, columns
         self._doubts: dict[int, str] = {}  # By the row's place in the sheet.
-        files = listed(sheet.headers)
+        wanted = {*columns.label, *columns.flags}
+        files = listed(file for file, names in sheet.headers.items() if wanted.intersection(names))
         if columns.flags:
             flags = Flags(sheet, columns.flags, data.uncertain)
             self._labels = self._from_flags(flags)
