@@ -65,7 +65,7 @@ def test_a_class_may_be_called_no(tmp_path):
 
 def test_every_setting_reruns_a_stage_that_does_real_work():
     stages = yaml.safe_load((layout.template() / "dvc.yaml").read_text())["stages"]
-    workers = ("convert", "propagate", "train")
+    workers = ("convert", "plan")
     listed = {key for name in workers for key in stages[name]["params"]}
     listed |= {"tracking", "promotion", "study"}  # These change no model.
     assert [key for key in config.load().flat() if not {key, key.split(".")[0]} & listed] == []

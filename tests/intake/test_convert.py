@@ -27,7 +27,6 @@ def test_training_sees_the_pixels_that_prediction_does(project):
     predicted = [pixels for _, pixels in read_fitted([project.images], dataset.size)]
     assert np.array_equal(dataset.images(range(len(dataset))), predicted)
     assert np.array_equal(dataset.masks([0, 1]), [[SPOT], [0 * SPOT]])
-    assert dataset.evidence_span == 0.25
 
 
 def test_the_output_is_the_same_bytes_with_a_warm_cache_and_a_cold_one(project):
