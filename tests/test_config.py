@@ -32,6 +32,12 @@ def test_foreground_takes_every_spelling_of_a_list(typed):
         ("alpha", float("nan"), "alpha is nan"),
         ("alpha", True, "alpha is True"),
         ("train.epochs", "many", "'auto', or a valid integer"),
+        ("data.folders", "patient/label", "The roles are label, split, unit"),
+        ("data.columns", "dx", "such as data.columns.image"),
+        ("data.columns.units", "id", "Did you mean data.columns.unit"),
+        ("data.columns.split", ["a"], r"data.columns.split is \['a'\]"),
+        ("tracking.model", "team/skin", "without / : @"),
+        ("tracking.model", "skin@2", "without / : @"),
         ("data.test_share", 0.95, "add up to less than 1"),
     ],
 )
@@ -47,6 +53,11 @@ def test_a_broken_file_is_named(tmp_path, text):
         config.load(params)
 
 
+def test_auto_may_be_written_in_capitals():
+    overrides = {"data.foreground": "AUTO", "data.columns": {"unit": "Auto"}, "train.steps": "Auto"}
+    assert config.load(overrides=overrides) == config.load()
+
+
 def test_a_class_may_be_called_no(tmp_path):
     (params := tmp_path / "params.yaml").write_text("data:\n  no_evidence: [no]\n")
     assert config.load(params).data.no_evidence == ["no"]
@@ -54,7 +65,7 @@ def test_a_class_may_be_called_no(tmp_path):
 
 def test_every_setting_reruns_a_stage_that_does_real_work():
     stages = yaml.safe_load((layout.template() / "dvc.yaml").read_text())["stages"]
-    workers = ("convert", "propagate", "train")
+    workers = ("convert", "plan")
     listed = {key for name in workers for key in stages[name]["params"]}
     listed |= {"tracking", "promotion", "study"}  # These change no model.
     assert [key for key in config.load().flat() if not {key, key.split(".")[0]} & listed] == []
