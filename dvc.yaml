@@ -27,14 +27,14 @@ stages:
     desc: Make the manifest, the splits and the masks.
     cmd: python -m stages.convert
     deps: [stages/convert.py, build/stamp.json, build/inventory.json]
-    params: [data, model.pretrained]
+    params: [data]
     outs: [build/dataset]
 
   validate:
     desc: Check the manifest with Great Expectations.
     cmd: python -m stages.validate
     deps: [stages/validate.py, build/stamp.json, build/dataset]
-    outs: [build/validation.json]
+    outs: [build/validation.json, problems.html]
 
   plan:
     desc: Resolve every `auto`, say why, and store what each later step will do.

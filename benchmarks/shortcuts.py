@@ -36,7 +36,7 @@ def holdout_gap(data, answers):
     """Return accuracy where the shortcut agrees less that where it misleads, balanced by class."""
     truth = pd.read_csv(data / "truth.csv").set_index("image")
     said = answers.set_index(answers["image"].map(lambda path: Path(path).name))["label"]
-    truth["right"] = said == truth["label"]
+    truth["right"] = said[truth.index] == truth["label"]
     means = truth.groupby(["shortcut", "label"])["right"].mean().groupby("shortcut").mean()
     return round(means["agrees"] - means["misleads"], 3) if "misleads" in means else None
 

@@ -68,15 +68,23 @@ def twins(biased):
 
 
 @pytest.fixture(scope="session")
-def frozen(biased, tmp_path_factory):
-    """The two-looks recipe on the toy set, with a tiny transformer."""
+def frozen(tmp_path_factory):
+    """The two-looks recipe on a toy set, with a tiny transformer of random weights."""
     from tests import toy
 
-    backbone = toy.transformer_folder(tmp_path_factory.mktemp("vit"))
-    changes = {"model__backbone": backbone, "train__epochs": "auto"}
-    evidence = toy.masks(biased.dataset, **changes)
-    guided, plain = (toy.train(biased.dataset, masks, **changes) for masks in (evidence, None))
-    return SimpleNamespace(changes=changes, evidence=evidence, guided=guided, plain=plain)
+    folder = toy.write(tmp_path_factory.mktemp("frozen"), inked=True)
+    changes = {"model__backbone": toy.transformer_folder(folder / "vit"), "train__epochs": "auto"}
+    dataset = toy.dataset(folder)
+    evidence = toy.masks(dataset, **changes)
+    guided, plain = (toy.train(dataset, masks, **changes) for masks in (evidence, None))
+    return SimpleNamespace(
+        folder=folder,
+        changes=changes,
+        dataset=dataset,
+        evidence=evidence,
+        guided=guided,
+        plain=plain,
+    )
 
 
 @pytest.fixture

@@ -18,8 +18,12 @@ SIDE = 32
 TINTS = {"disc": (150, 40, 40), "cross": (40, 60, 150), "ok": (40, 130, 60)}
 
 
-def picture(shape, backdrop, rng, radius=9):
-    """Return a white shape on a noisy tint, and its mask. An `ok` picture has no shape."""
+def picture(shape, backdrop, rng, radius=9, *, inked=False):
+    """Return a white shape on a noisy tint, and its mask. An `ok` picture has no shape.
+
+    Args:
+        inked: Make discs yellow, for a network that cannot learn to tell shapes apart.
+    """
     mask = Image.new("L", (SIDE, SIDE))
     x, y = rng.integers(radius + 1, SIDE - radius - 1, 2)
     draw = ImageDraw.Draw(mask)
@@ -30,18 +34,18 @@ def picture(shape, backdrop, rng, radius=9):
         draw.line((x, y - radius, x, y + radius), 255, 5)
     noise = rng.uniform(0.7, 1.2, (SIDE, SIDE, 1))
     image = Image.fromarray((noise * TINTS[backdrop]).astype(np.uint8))
-    image.paste((255, 255, 255), mask=mask)
+    image.paste((255, 255, 150 if inked and shape == "disc" else 255), mask=mask)
     return image, mask
 
 
-def write(folder, classes=("cross", "disc"), count=120, masks=4, radius=9):
+def write(folder, classes=("cross", "disc"), count=120, masks=4, radius=9, *, inked=False):
     """Write class folders in which the tint gives the class away, and a few masks."""
     rng = np.random.default_rng(0)
     (folder / "masks").mkdir(parents=True)
     for shape in classes:
         (folder / "images" / shape).mkdir(parents=True)
         for number in range(count):
-            image, mask = picture(shape, shape, rng, radius)
+            image, mask = picture(shape, shape, rng, radius, inked=inked)
             image.save(folder / "images" / shape / f"{shape}{number}.png")
             if number < masks and shape != "ok":
                 mask.save(folder / "masks" / f"{shape}{number}.png")

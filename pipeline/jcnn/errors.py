@@ -1,6 +1,7 @@
 """Faults that the user can fix. Each message names the file, the cause and the fix."""
 
 import difflib
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -37,6 +38,8 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
 @contextmanager
 def exit_on_error() -> Iterator[None]:
     """End the program with a message when the block meets a fault that is not a bug."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale cannot print every class.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except Exception as error:

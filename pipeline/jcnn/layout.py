@@ -46,10 +46,6 @@ def splits_record() -> Path:
     return home() / "splits.csv"
 
 
-def problems_page() -> Path:
-    return home() / "problems.html"
-
-
 def template() -> Path:
     """Return the folder with the stages, studies and settings that new projects copy."""
     package = Path(__file__).parent

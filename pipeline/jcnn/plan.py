@@ -102,6 +102,7 @@ class MasksPlan(Step):
     shortcut_patches: bool
     tile: int | None
     mirror: bool
+    swap: bool
     mask_kind: MaskKind
     mask_classes: list[str] | None
     teachers: list[int]

@@ -276,7 +276,7 @@ A_LAYER_EACH = [ORGAN, ON_SECOND_SLICE], {"Name": "liver"}, {"Name": "tumour"}
 
 @pytest.mark.parametrize("content", [ONE_LAYER, TWO_LAYERS, A_LAYER_EACH])
 @pytest.mark.parametrize(
-    ("foreground", "expected"), [("auto", ORGAN | ON_SECOND_SLICE), (["2"], ON_SECOND_SLICE)]
+    ("foreground", "expected"), [("auto", ORGAN | ON_SECOND_SLICE), (["tumour"], ON_SECOND_SLICE)]
 )
 def test_slicers_segments_count_by_their_names_in_any_layer(
     tmp_path, content, foreground, expected

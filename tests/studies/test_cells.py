@@ -129,11 +129,13 @@ def test_a_cell_whose_chosen_class_has_no_masks_trains_the_plain_model(tmp_path,
     settings = toy.settings(folder, train__steps=2, data__mask_classes=["ok"])
     files.write_json(layout.PARAMS, settings.model_dump(mode="json"))
     convert(settings, layout.DATASET, layout.cache(), layout.splits_record())
-    Path("studies/mine.yaml").write_text("vary: {method: [cnn, jcnn-c]}")
-    plain, other = list_cells(load_study("mine"))
-    for cell in (plain, other):
-        run_cell(cell)
-    assert files.hash_folder(other.model) == files.hash_folder(plain.model)
+    Path("studies/mine.yaml").write_text(
+        "vary: {data.mask_classes: [[ok], [disc]], method: [cnn, jcnn-c]}"
+    )
+    plain, other, _, guided = list_cells(load_study("mine"))
+    assert (other.folder, other.guided, guided.guided) == (plain.folder, False, True)
+    run_cell(other)
+    assert other.finished
 
 
 def test_a_study_with_splits_of_its_own_leaves_the_projects_alone(biased):

@@ -23,19 +23,19 @@ from tests.folders import save
 from tests.training.test_train import accuracy_when_misled
 
 
-def batch(biased, rows=(0, 200)):
-    return to_unit_range(torch.from_numpy(biased.dataset.at((32, 32)).images(rows)))
+def batch(frozen, rows=(0, 200)):
+    return to_unit_range(torch.from_numpy(frozen.dataset.at((32, 32)).images(rows)))
 
 
 def test_the_second_look_removes_the_shortcut_that_fools_the_baseline(frozen):
-    assert accuracy_when_misled(frozen.plain) < 0.3
-    assert accuracy_when_misled(frozen.guided) > 0.9
+    assert accuracy_when_misled(frozen.plain, inked=True) < 0.3
+    assert accuracy_when_misled(frozen.guided, inked=True) > 0.9
 
 
-def test_the_report_says_so_too(biased, frozen):
-    settings = toy.settings(biased.folder, **frozen.changes)
-    plan, models = toy.plan(biased.dataset, **frozen.changes), (frozen.guided, frozen.plain)
-    result = evaluate(settings, plan, biased.dataset, frozen.evidence, *models)
+def test_the_report_says_so_too(frozen):
+    settings = toy.settings(frozen.folder, **frozen.changes)
+    plan, models = toy.plan(frozen.dataset, **frozen.changes), (frozen.guided, frozen.plain)
+    result = evaluate(settings, plan, frozen.dataset, frozen.evidence, *models)
     for model in models:
         model.store = None
     assert result.guided.in_mask_share > result.baseline.in_mask_share + 0.2
@@ -45,57 +45,55 @@ def test_the_report_says_so_too(biased, frozen):
 
 
 @pytest.mark.parametrize("propagate", [True, False])
-def test_alpha_draws_the_maps_into_the_masks(biased, frozen, propagate):
+def test_alpha_draws_the_maps_into_the_masks(frozen, propagate):
     rows = np.flatnonzero(frozen.evidence.drawn)
-    masks, labels = biased.dataset.masks(rows), biased.dataset.targets[rows]
+    masks, labels = frozen.dataset.masks(rows), frozen.dataset.targets[rows]
 
     def loss(alpha):
         changes = frozen.changes | {"alpha": alpha, "guidance__propagate": propagate}
-        maps = toy.train(biased.dataset, frozen.evidence, **changes)(batch(biased, rows)).maps
+        maps = toy.train(frozen.dataset, frozen.evidence, **changes)(batch(frozen, rows)).maps
         return jcnn.jcnn_c_loss(maps, torch.tensor(masks), torch.tensor(labels))
 
     assert loss(alpha=3) < 0.95 * loss(alpha=0)
 
 
 @pytest.mark.parametrize("method", ["jcnn-f", "gain"])
-def test_the_other_methods_work_on_cached_tokens(biased, frozen, method):
-    model = toy.train(biased.dataset, frozen.evidence, **frozen.changes, method=method)
+def test_the_other_methods_work_on_cached_tokens(frozen, method):
+    model = toy.train(frozen.dataset, frozen.evidence, **frozen.changes, method=method)
     assert model.spec.history[-1].mask_loss > 0
-    assert accuracy_when_misled(model) > 0.8
+    assert accuracy_when_misled(model, inked=True) > 0.8
 
 
-def test_a_saved_model_answers_alike_without_its_backbones_folder(biased, frozen, tmp_path):
+def test_a_saved_model_answers_alike_without_its_backbones_folder(frozen, tmp_path):
     for model in (frozen.plain, frozen.guided):
         model.save(tmp_path / "model")
         assert frozen.changes["model__backbone"] not in (tmp_path / "model/model.json").read_text()
         loaded = jcnn.load_model(tmp_path / "model")
-        assert torch.equal(loaded(batch(biased)).logits, model(batch(biased)).logits)
+        assert torch.equal(loaded(batch(frozen)).logits, model(batch(frozen)).logits)
         assert loaded.backbone.identity == model.backbone.identity
     (tmp_path / "model/backbone.safetensors").unlink()
     with pytest.raises(DataError, match=r"backbone\.safetensors is missing"):
         jcnn.load_model(tmp_path / "model")
 
 
-def test_a_new_alpha_or_new_images_show_the_backbone_nothing_twice(
-    biased, frozen, tmp_path, monkeypatch
-):
+def test_a_new_alpha_or_new_images_show_the_backbone_nothing_twice(frozen, tmp_path, monkeypatch):
     for name in ("images", "masks", "cache"):
-        shutil.copytree(biased.folder / name, tmp_path / name)
-    shutil.copy(biased.folder / "splits.csv", tmp_path)
+        shutil.copytree(frozen.folder / name, tmp_path / name)
+    shutil.copy(frozen.folder / "splits.csv", tmp_path)
     rng = np.random.default_rng(5)
     for number in range(5):
         save(tmp_path / f"images/cross/a{number}.png", toy.picture("cross", "cross", rng)[0])
     seen, forward = [], FrozenViT.forward
     monkeypatch.setattr(FrozenViT, "forward", lambda *a: seen.append(len(a[1])) or forward(*a))
-    toy.train(biased.dataset, frozen.evidence, **frozen.changes, alpha=2)
+    toy.train(frozen.dataset, frozen.evidence, **frozen.changes, alpha=2)
     assert not seen
     dataset = toy.dataset(tmp_path)
     toy.train(dataset, toy.masks(dataset, **frozen.changes), **frozen.changes)
-    assert 5 <= sum(seen) <= 10  # Two looks at each.
+    assert 5 <= sum(seen) <= 30  # Two looks at each, and at the few swaps that they change.
 
 
-def test_the_store_gives_what_the_look_does_and_tells_weights_apart(biased, frozen, tmp_path):
-    device, images = choose_device("cpu"), batch(biased)
+def test_the_store_gives_what_the_look_does_and_tells_weights_apart(frozen, tmp_path):
+    device, images = choose_device("cpu"), batch(frozen)
     for look in (frozen.guided.backbone, frozen.plain.backbone):
         with torch.no_grad(), device.autocast():
             expected = look(images)
@@ -110,21 +108,21 @@ def test_a_blank_image_gets_an_answer(frozen, shade):
 
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"fixations"}))
-def test_every_explanation_finds_the_object(biased, frozen, method):
-    image = batch(biased)[1]
+def test_every_explanation_finds_the_object(frozen, method):
+    image = batch(frozen)[1]
     heat = np.abs(jcnn.attribute(frozen.guided, image, method, regions="grid:16"))
-    inside = (image.amin(0) == 1).numpy()
+    inside = (image[:2].amin(0) == 1).numpy()
     assert heat[inside].mean() > heat[~inside].mean()
 
 
-def test_fixations_says_that_it_needs_a_convolutional_network(biased, frozen):
+def test_fixations_says_that_it_needs_a_convolutional_network(frozen):
     with pytest.raises(SettingsError, match="Choose another method"):
-        jcnn.attribute(frozen.guided, batch(biased)[0], "fixations")
+        jcnn.attribute(frozen.guided, batch(frozen)[0], "fixations")
 
 
-def test_it_is_served_with_a_heatmap(biased, frozen):
+def test_it_is_served_with_a_heatmap(frozen):
     table = answer(
-        frozen.guided, [(biased.folder / "images/disc/disc9.png").read_bytes()], heatmap=True
+        frozen.guided, [(frozen.folder / "images/disc/disc9.png").read_bytes()], heatmap=True
     )
     assert table["label"].tolist() == ["disc"]
     assert base64.b64decode(table["heatmap"][0]).startswith(b"\x89PNG")

@@ -19,10 +19,12 @@ from jcnn.training.thresholds import thresholds_for_recall
 from tests import toy
 
 
-def accuracy_when_misled(model):
+def accuracy_when_misled(model, *, inked=False):
     rng = np.random.default_rng(1)
     pairs = [("cross", "disc"), ("disc", "cross")] * 30
-    pixels = np.stack([toy.picture(shape, backdrop, rng)[0] for shape, backdrop in pairs])
+    pixels = np.stack(
+        [toy.picture(shape, backdrop, rng, inked=inked)[0] for shape, backdrop in pairs]
+    )
     answers = model.cpu()(to_unit_range(torch.from_numpy(pixels))).logits.argmax(1)
     return np.mean(answers.numpy() == [0, 1] * 30)
 

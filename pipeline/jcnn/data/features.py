@@ -26,7 +26,7 @@ class FeatureStore:
         device.place(look)
 
     def __call__(self, images: Tensor) -> Tensor:
-        return self._of(to_pixels(images))
+        return self.load(self.add(images))
 
     def add_rows(self, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         """Store these rows' tokens. Return each row's key, indexed as the data set is."""
@@ -41,6 +41,10 @@ class FeatureStore:
         )
         return keys
 
+    def add(self, images: Tensor) -> list[str]:
+        """Store these images' tokens, and return their keys."""
+        return self._add(to_pixels(images))
+
     def load(self, keys: Sequence[str] | np.ndarray) -> Tensor:
         """Return (keys, tokens, channels), on the device."""
         return self._device.upload(np.stack([self._cache[key] for key in keys])).float()
@@ -48,17 +52,17 @@ class FeatureStore:
     def batches(self, keys: np.ndarray, size: int = 32) -> Iterator[Tensor]:
         return (self.load(keys[start : start + size]) for start in range(0, len(keys), size))
 
-    def _of(self, pixels: np.ndarray) -> Tensor:
+    def _add(self, pixels: np.ndarray) -> list[str]:
         keys = _keys(pixels)
         if any(key not in self._cache for key in keys):
             self._cache.refresh()  # Another model or process may have this look too.
         if new := [place for place, key in enumerate(keys) if key not in self._cache]:
             self._cache.add(zip([keys[at] for at in new], self._compute(pixels[new]), strict=True))
-        return self.load(keys)
+        return keys
 
     @torch.no_grad()
     def _compute(self, pixels: np.ndarray) -> np.ndarray:
-        first = self._first._of(pixels) if self._first else None
+        first = self._first.load(self._first._add(pixels)) if self._first else None
         with self._device.autocast():
             tokens = self.look(to_unit_range(self._device.upload(pixels)), first)
         return tokens.half().cpu().numpy()

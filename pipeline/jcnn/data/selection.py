@@ -27,6 +27,14 @@ def strata(targets: np.ndarray) -> np.ndarray:
     return np.unique(targets, axis=0, return_inverse=True)[1]
 
 
+def in_turns(kinds: np.ndarray) -> np.ndarray:
+    """Return the order that takes the first of each kind, then the second of each, and so on."""
+    turn = np.zeros(len(kinds), int)
+    for kind in np.unique(kinds):
+        turn[kinds == kind] = np.arange(np.sum(kinds == kind))
+    return np.argsort(turn, kind="stable")
+
+
 def balancing_weights(targets: np.ndarray) -> np.ndarray:
     """Return a weight a row, with which every stratum counts alike."""
     groups = strata(targets)
@@ -65,9 +73,10 @@ def undrawn_classes(dataset: Dataset, rows: np.ndarray) -> list[str]:
     return [name for name in missing if name not in dataset.no_evidence]
 
 
-def lots(dataset: Dataset, rows: np.ndarray, seed: object) -> list[str]:
+def lots(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
     """Return a random sort key for each row, which no other image's coming or going changes."""
-    return [files.hash_value([seed, key]) for key in dataset.manifest["key"].to_numpy()[rows]]
+    keys = dataset.manifest["key"].to_numpy()[rows]
+    return np.array([int(files.hash_value([seed, key])[:16], 16) for key in keys], np.uint64)
 
 
 def _stratified_order(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from jcnn.data import swap
-from jcnn.data.selection import lots, strata
+from jcnn.data.selection import in_turns, lots, strata
 from jcnn.data.source import Source
 from jcnn.device import images_a_batch
 from jcnn.explain.causal import intervene
@@ -26,14 +26,6 @@ def sample_rows(source: Source, rows: np.ndarray) -> np.ndarray:
     rows = rows[np.sort(firsts)]
     count = max(FEWEST_IMAGES, images_a_batch(dataset.size))
     return rows[in_turns(strata(dataset.targets)[rows])][:count]
-
-
-def in_turns(kinds: np.ndarray) -> np.ndarray:
-    """Return the order that takes the first of each kind, then the second of each, and so on."""
-    turn = np.zeros(len(kinds), int)
-    for kind in np.unique(kinds):
-        turn[kinds == kind] = np.arange(np.sum(kinds == kind))
-    return np.argsort(turn, kind="stable")
 
 
 def causal_share(model: Classifier, source: Source, rows: np.ndarray) -> Estimate | None:

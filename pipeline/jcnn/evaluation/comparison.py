@@ -12,7 +12,6 @@ from jcnn.data.source import Source, chunks
 from jcnn.device import Device, choose_device, to_unit_range
 from jcnn.evaluation.promotion import Comparison
 from jcnn.models.classifier import Classifier
-from jcnn.shortcuts.audit import swaps
 from jcnn.shortcuts.material import answering, held_out_material
 
 BACKGROUNDS = 4  # Of other classes, for each image.
@@ -42,8 +41,7 @@ def compare(
     known = rows[(source.located | source.clear)[rows]]
     material = replace(held_out_material(source), subjects=known)
     swapped, kept_shares = np.full_like(unchanged, np.nan), []
-    rng = np.random.default_rng(0)
-    for batch, _, kept, views in swaps(material, material.movable(), [False] * BACKGROUNDS, rng):
+    for batch, _, kept, views in material.swaps(material.movable(), [False] * BACKGROUNDS, 0):
         said = np.array([[answer(view).numpy() for view in views] for answer in answers])
         swapped[:, np.searchsorted(rows, batch)] = right(said, batch).mean(1)
         kept_shares += kept.float().mean((1, 2, 3)).tolist()
@@ -61,7 +59,7 @@ def compare(
 def _answer_unchanged(
     model: Classifier, dataset: Dataset, rows: np.ndarray, device: Device
 ) -> np.ndarray:
-    own = dataset.at(model.spec.size)  # Enlarging the data set's pixels would handicap the model.
+    own = dataset.at(model.spec.size, model.spec.grey_scale)  # As `predict` would read them.
     answer = answering(model, own, device)
     batches = (to_unit_range(device.upload(own.images(batch))) for batch in chunks(rows, own.size))
     return np.concatenate([answer(images).numpy() for images in batches])

@@ -132,7 +132,7 @@ class Cause(Enum):
     )
     RESCALED = (
         False,
-        "Shapes were drawn on a larger or smaller copy of the image, and are scaled to fit",
+        "An annotation does not record its image's size, and its shapes are fitted to the image",
         "Check that they lie on the evidence.",
     )
     EMPTY_MASK = (

@@ -77,6 +77,7 @@ class Survey:
             self._require_a_match()
         self.without_objects = self._find_without_objects()
         values = {value for found in maps for value in found.summary.values}
+        labels |= {name for found in maps for name in found.summary.names}
         self.foreground = Foreground(choice, labels | {found.label for found in maps}, values)
         self._choose_values(maps)
 

@@ -21,6 +21,10 @@ class PatchFeatures:
     def tokens(self, rows: np.ndarray) -> Tensor:
         return self._store.load(self._keys[rows])
 
+    def of(self, images: Tensor) -> Tensor:
+        """As `patches`, for images that are not the data set's."""
+        return self._store(images)[:, 1:]
+
     def patches(self, rows: np.ndarray) -> Tensor:
         """Return (rows, patches, channels), on the device."""
         return self.tokens(rows)[:, 1:]

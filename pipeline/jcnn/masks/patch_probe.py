@@ -10,13 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from jcnn.data.pairing import Pairing
 from jcnn.data.selection import balancing_weights
 from jcnn.data.source import chunks
 from jcnn.masks.features import PatchFeatures
 from jcnn.models.probe import Probe, log_odds
+from jcnn.plan import MasksPlan
 from jcnn.training.linear import fit_linear
 
 ROUNDS = 2
+SWAPS = 2  # Of each drawn image.
 PENALTY = 1e-3
 BACKGROUND_WEIGHT = 5  # Beside a class's. Every image has hundreds of patches to raise an alarm.
 # Patches taken from an image.
@@ -32,22 +35,34 @@ class PatchProbe:
     name = "a patch classifier on ViT features"
     folds = 5
 
-    def __init__(self, features: PatchFeatures, rows: np.ndarray, seed: int) -> None:
-        """`rows` are the training images, whose labels it may learn from."""
-        self._features, self._source, self._seed = features, features.source, seed
+    def __init__(self, features: PatchFeatures, plan: MasksPlan) -> None:
+        rows, seed = np.array(plan.rows), plan.seed
+        self._features, self._source = features, features.source
         targets = self._source.dataset.targets
         self._labels, self._background = targets.argmax(1), targets.shape[1]
         self._rows = _even_sample(rows, targets[rows], np.random.default_rng(seed))
         self.probe = Probe(features.look.channels, self._background + 1, whitened=True)
         self._source.device.place(self.probe)
-        self._flawless: list[Examples] | None = None
+        rng, teachers = np.random.default_rng(seed), np.array(plan.teachers[:MOST_MASKS])
+        self._flawless = self._whiten(teachers, rng)
+        self._drawn = {
+            row: self._drawn_examples(row, features.patches(row[None])[0], rng) for row in teachers
+        }
+        if plan.swap:  # Or it would know a defect only on the ground that its class comes with.
+            pairing = Pairing.of(self._source, np.append(teachers, rows[self._source.clear[rows]]))
+            for batch, _, _, views in pairing.swaps(
+                pairing.swappable(teachers), [False] * SWAPS, seed
+            ):
+                for view in views:
+                    for row, patches in zip(batch, features.of(view), strict=True):
+                        self._drawn[row] += self._drawn_examples(row, patches, rng)
 
     def fit(self, rows: np.ndarray) -> None:
         """Learn from these rows' masks alone."""
-        rows, rng = rows[:MOST_MASKS], np.random.default_rng(self._seed)
-        if self._flawless is None:
-            self._flawless = [self._whiten(rows, rng)]
-        self._examples = [*self._flawless, *self._drawn_examples(rows, rng)]
+        self._examples = [
+            self._flawless,
+            *(one for row in rows for one in self._drawn.get(row, [])),
+        ]
         self._fit()
 
     def refine(self) -> None:
@@ -76,12 +91,18 @@ class PatchProbe:
         few = self.probe.describe(torch.cat([sample[:FLAWLESS] for sample in samples]))
         return self._as(few, self._background)
 
-    def _drawn_examples(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[Examples]:
-        for row in rows:
-            patches = self._described(row[None])[0]
-            share = self._features.mask_shares(row[None])[0, 0]
-            yield self._as(patches[_some(share >= share.max() / 2, INSIDE, rng)], self._labels[row])
-            yield self._as(patches[_some(share == 0, OUTSIDE, rng)], self._background)
+    def _drawn_examples(
+        self, row: int, patches: Tensor, rng: np.random.Generator
+    ) -> list[Examples]:
+        share = self._features.mask_shares(np.array([row]))[0, 0]
+        inside, outside = (
+            _some(share >= share.max() / 2, INSIDE, rng),
+            _some(share == 0, OUTSIDE, rng),
+        )
+        return [
+            self._as(self.probe.describe(patches[inside]), self._labels[row]),
+            self._as(self.probe.describe(patches[outside]), self._background),
+        ]
 
     def _strongest_examples(self) -> Iterator[Examples]:
         without = np.flatnonzero(self._source.dataset.targets[self._source.clear].any(0))

@@ -103,7 +103,7 @@ def _create_estimator(plan: MasksPlan, source: Source) -> Estimator:
         return Segmenter(source, plan)
     features = PatchFeatures(plan.look, source)
     if plan.estimator == "patch-probe":
-        return PatchProbe(features, np.array(plan.rows), plan.seed)
+        return PatchProbe(features, plan)
     return ObjectProbe(features)
 
 

@@ -14,6 +14,8 @@ from jcnn.planning.origin import origin_of
 from jcnn.planning.size import choose_size, tile_for
 from jcnn.presets import SMALL
 
+PATCH_MARGIN = 0.05  # A patch classifier reads a defect by the patches next to it.
+
 
 def make_plan(settings: Settings, dataset: Dataset) -> Plan:
     sizes = evidence.measure(dataset)
@@ -73,6 +75,9 @@ def _masks(
     backbone = _mask_backbone(settings, baseline, spots)
     probed = recipe != "fine-tune" or (not spots and family_of(backbone) == "vit")
     on_objects = probed and recipe != "patches"
+    margins = evidence.margins(sizes) if sizes and spots else (0.0, 0.0)
+    if recipe == "patches":
+        margins = (PATCH_MARGIN, PATCH_MARGIN)
     return MasksPlan(
         origin=origin_of("jcnn.masks.propagate", dataset, {backbone}),
         size=size,
@@ -82,10 +87,11 @@ def _masks(
         backbone=backbone,
         look=recipes.first_look(recipe, backbone, size) if probed else None,
         no_evidence=no_evidence,
-        margins=evidence.margins(sizes) if sizes and (spots or recipe == "patches") else (0, 0),
+        margins=margins,
         shortcut_patches=spots and not probed,
         tile=None if probed else tile_for(size),
         mirror=settings.train.mirror and not probed,
+        swap=settings.guidance.swap and recipe == "patches",
         mask_kind=settings.data.mask_kind,
         mask_classes=settings.data.mask_classes,
         teachers=selection.mask_rows(dataset, settings).tolist(),
@@ -128,7 +134,7 @@ def _explain(settings: Settings, baseline: ModelPlan, masks: MasksPlan) -> list[
             reason = f"{named[0]} says so."
         return Choice(subject=subject, value=str(value), reason=reason)
 
-    usual, (narrowest, widest) = "It is the recipe's own for such data.", masks.margins
+    usual, widest = "It is the recipe's own for such data.", masks.margins[1]
     estimator = f"{masks.estimator} on {masks.backbone}"
     estimated = f"It suits the recipe, and learns from {len(masks.teachers)} drawn masks."
     budget = f"It is the recipe's own for {len(baseline.rows):,} training images."
@@ -136,7 +142,11 @@ def _explain(settings: Settings, baseline: ModelPlan, masks: MasksPlan) -> list[
     return [
         choice("Backbone", baseline.backbone, usual, "model.backbone"),
         choice("Mask estimator", estimator, estimated, "model.mask_backbone"),
-        choice("Margin in a swap", f"{narrowest:.0%} to {widest:.0%}" if widest else "0", context),
+        choice(
+            "Margin in a swap",
+            " to ".join(dict.fromkeys(f"{m:.0%}" for m in masks.margins)),
+            context,
+        ),
         choice("Steps", baseline.steps, budget, "train.steps", "train.epochs"),
         choice("Batch size", baseline.batch_size, usual, "train.batch_size"),
         choice("Learning rate", f"{baseline.learning_rate:g}", usual, "train.learning_rate"),

@@ -36,9 +36,9 @@ def choose_recipe(
 
 
 def frozen_defaults(recipe: Recipe, images: int) -> Defaults:
-    """The head starts as a fitted linear model, so it needs few steps."""
+    """The head starts out fitted, so it needs few steps. The rate is a share of its weights."""
     backbone = DINO_BASE if recipe == "two-looks" else DINO_SMALL
-    return Defaults(backbone=backbone, learning_rate=5e-3, samples=max(3_200, 2 * images))
+    return Defaults(backbone=backbone, learning_rate=0.03, samples=max(3_200, 2 * images))
 
 
 def first_look(recipe: Recipe, backbone: str, size: Size) -> WholeLook:

@@ -7,10 +7,9 @@ import torch
 from PIL import Image
 from skimage.segmentation import find_boundaries
 
-from jcnn.data.selection import split_rows, strata
+from jcnn.data.selection import in_turns, split_rows, strata
 from jcnn.data.source import Source
 from jcnn.device import to_pixels
-from jcnn.evaluation.causal_share import in_turns
 from jcnn.evaluation.evaluate import Evaluation, Result
 from jcnn.explain.gradcam import canvas_heat
 from jcnn.models.classifier import Classifier

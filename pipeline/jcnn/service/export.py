@@ -37,7 +37,7 @@ def export_onnx(model: Classifier, target: Path) -> float:
     onnxruntime.disable_telemetry_events()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
 
-    spec, network = model.spec, Exported(model).cpu().eval()
+    spec, network = model.spec, Exported(model).cpu().float().eval()
     patches = torch.rand(5, 3, 8, 8, generator=torch.Generator().manual_seed(0))
     images = nn.functional.interpolate(patches, spec.size, mode="bilinear")
     with warnings.catch_warnings(action="ignore"):

@@ -4,7 +4,7 @@ The interventions are those of ImageNet-9 (Xiao et al. 2020): mixed-same, mixed-
 only-background.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,13 +14,10 @@ from torch import Tensor
 from jcnn import intervals
 from jcnn.data import swap
 from jcnn.data.evidence import Quality
+from jcnn.data.pairing import Pairing
 from jcnn.data.selection import strata
-from jcnn.data.source import chunks
-from jcnn.data.swap import Scenes
 from jcnn.intervals import Estimate, rounded
 from jcnn.models.classifier import is_right
-from jcnn.progress import track
-from jcnn.shortcuts.scenery import bars, scenery
 from jcnn.shortcuts.verdict import judge
 
 Answer = Callable[[Tensor], Tensor]
@@ -32,44 +29,27 @@ MOST_FLIPS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Material:
+class Material(Pairing):
     """The images to audit on.
 
     Attributes:
-        load: Rows to their scenes.
-        targets: (rows, classes), boolean.
         units: (rows,). Images of one patient or scan share a number, and count once.
-        lots: (rows,), a random uint64 that stays with an image, so that it keeps its backgrounds,
-            and their cached features, when others are added.
         subjects: The rows whose evidence is moved.
         reserve: Training rows to add to them where they are too few for a verdict.
-        donors: The rows that lend backgrounds. They should come from the data that the model
-            learned from, where a background goes with a class.
-        clear: (rows,), true for images with no evidence. A patch of them stands in for it.
-        margin: The context kept with the evidence, as a share of the side.
         quality: Of the masks, where they are estimates.
     """
 
-    load: Callable[[np.ndarray], Scenes]
-    size: tuple[int, int]
     classes: list[str]
-    targets: np.ndarray
     units: np.ndarray
-    lots: np.ndarray
     multilabel: bool
     subjects: np.ndarray
     reserve: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
-    donors: np.ndarray
-    clear: np.ndarray
-    margin: float = 0.0
     quality: Quality | None = None
 
     def movable(self) -> np.ndarray:
-        """Return the subjects that can be swapped: none, unless two classes have masks."""
-        kinds = strata(self.targets)
-        subjects = self.subjects[np.isin(kinds[self.subjects], kinds[self.donors])]
-        possible = len(np.unique(kinds[subjects])) > 1 and not self.clear[self.donors].all()
-        return subjects if possible else subjects[:0]
+        """Return the subjects that can be swapped, if they are of two classes or more."""
+        subjects = self.swappable(self.subjects)
+        return subjects if len(np.unique(strata(self.targets)[subjects])) > 1 else subjects[:0]
 
 
 @dataclass(frozen=True)
@@ -168,8 +148,8 @@ def _audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
     subjects = subjects[np.argsort(material.lots[subjects])]
     trials, audits = dict(enumerate(map(_Trial, answers))), dict[int, Audit]()
     for number in range(MOST_ROUNDS):
-        kept_shares, rng = [], np.random.default_rng(number)
-        for rows, scenes, kept, views in swaps(material, subjects, [True, False], rng):
+        kept_shares = []
+        for rows, scenes, kept, views in material.swaps(subjects, [True, False], seed=number):
             kept_shares.append(kept.float().mean((1, 2, 3)).cpu())
             views += [] if number else [swap.erase(scenes)]
             for trial in trials.values():
@@ -185,53 +165,6 @@ def _is_settled(audit: Audit) -> bool:
     if audit.uses_shortcut is None or (gap := audit.gap) is None:
         return False
     return (gap.high - gap.low) / 2 <= max(PRECISION, RELATIVE_PRECISION * gap.value)
-
-
-def swaps(
-    material: Material, subjects: np.ndarray, same_class: Sequence[bool], rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, Scenes, Tensor, list[Tensor]]]:
-    """Paste the subjects' evidence on a background of their own class, or of another.
-
-    Yields:
-        For each batch: its rows, their scenes, the region kept, and the pasted images for each
-        item of `same_class`.
-    """
-    kinds, donors = strata(material.targets), material.donors
-    pools = {kind: donors[kinds[donors] == kind] for kind in np.unique(kinds[donors])}
-    shape_salt, *salts = rng.integers(2**63, size=1 + len(same_class), dtype=np.uint64)
-
-    def lender(row: int, same: bool, salt: np.uint64) -> int:
-        others = [kind for kind in pools if kind != kinds[row]]
-        turn = int(material.lots[row] ^ salt) % len(others) if others else 0
-        pool = pools[kinds[row] if same else others[turn]]
-        return _draw(pool[pool != row] if len(pool) > 1 else pool, row, salt, material)
-
-    batches = chunks(subjects, material.size)
-    for rows in track(batches, "Swapping backgrounds", len(batches)):
-        scenes = material.load(rows)
-        kept, pasted = _kept(material, rows, scenes, shape_salt), []
-        for same, salt in zip(same_class, salts, strict=True):
-            lenders = material.load(np.array([lender(row, same, salt) for row in rows]))
-            if material.margin:  # A spot leaves a small hole, and anatomy must stay in its place.
-                backgrounds = swap.erase(lenders)
-            else:
-                backgrounds = swap.paste(scenes.images, bars(scenes.images), scenery(lenders))
-            pasted.append(swap.paste(scenes.images, kept, backgrounds))
-        yield rows, scenes, kept, pasted
-
-
-def _kept(material: Material, rows: np.ndarray, scenes: Scenes, salt: np.uint64) -> Tensor:
-    if (clear := material.clear[rows]).any():
-        with_evidence = material.donors[~material.clear[material.donors]]
-        stand_ins = [_draw(with_evidence, row, salt, material) for row in rows]
-        scenes = scenes._replace(evidence=material.load(np.where(clear, stand_ins, rows)).evidence)
-    return swap.kept_region(scenes, material.margin)
-
-
-def _draw(pool: np.ndarray, row: int, salt: np.uint64, material: Material) -> int:
-    """Choose at random, so that a larger pool seldom changes the choice (rendezvous hashing)."""
-    mixed = (material.lots[pool] ^ material.lots[row] ^ salt) * np.uint64(0x9E3779B97F4A7C15)
-    return int(pool[mixed.argmin()])
 
 
 def _summarise(trial: _Trial, subjects: np.ndarray, kept: float, material: Material) -> Audit:

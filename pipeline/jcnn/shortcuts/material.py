@@ -32,10 +32,7 @@ def held_out_material(source: Source) -> Material:
         rows[known[rows]]
         for rows in (selection.split_rows(dataset, split) for split in ("train", "val", "test"))
     )
-    lots = np.array(
-        [int(lot[:16], 16) for lot in selection.lots(dataset, np.arange(len(dataset)), 0)],
-        np.uint64,
-    )
+    lots = selection.lots(dataset, np.arange(len(dataset)), 0)
     subjects, reserve, donors = [], [], []
     most = max(2, MOST_SUBJECTS // (kinds.max() + 1))
     for kind in np.unique(kinds):
@@ -49,19 +46,14 @@ def held_out_material(source: Source) -> Material:
         donors.append(_surest(lenders, evidence.confidence, SUREST_DONORS))
     exact, reserves = evidence.drawn | source.clear, np.concatenate(reserve)
     estimated = not exact[np.concatenate(subjects + donors)].all()
-    return Material(
-        load=source.scenes,
-        size=dataset.size,
+    return Material.of(
+        source,
+        np.concatenate(donors),
         classes=dataset.classes,
-        targets=dataset.targets,
         units=dataset.manifest["unit"].to_numpy(),
-        lots=lots,
         multilabel=dataset.multilabel,
         subjects=np.concatenate(subjects),
         reserve=reserves if estimated else reserves[exact[reserves]],
-        donors=np.concatenate(donors),
-        clear=source.clear,
-        margin=float(np.mean(evidence.summary.margins)),
         quality=(evidence.summary.quality or UNMEASURED) if estimated else None,
     )
 

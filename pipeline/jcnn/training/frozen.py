@@ -9,6 +9,7 @@ from torch import nn
 from jcnn.data import selection
 from jcnn.data.batches import Batch, Batches
 from jcnn.data.features import FeatureStore
+from jcnn.data.pairing import Pairing
 from jcnn.data.source import Source
 from jcnn.models.classifier import Classifier, Spec
 from jcnn.models.looks import create_look
@@ -20,11 +21,13 @@ from jcnn.training.linear import fit_linear
 PENALTIES = (1e-3, 1e-4, 1e-5, 1e-6)  # Validation chooses among them.
 # The probe has seen the training images, so their peaks promise more than new images keep.
 PEAK_PENALTY = 0.1
+MOST_SWAPS, MOST_VALIDATION_SWAPS = 200, 40
+SWAP_SHARE = 1 / 3  # Of the weight of all examples.
 
 
 @dataclass(kw_only=True)
 class TokenBatches(Batches):
-    """Batches whose `images` are cached tokens. `keys` are the store's, by row."""
+    """Batches whose `images` are cached tokens. Keys are the store's, by row."""
 
     store: FeatureStore
     keys: np.ndarray
@@ -37,8 +40,6 @@ class TokenBatches(Batches):
 
 class FrozenFit:
     """Fits the head by logistic regression. The steps that follow train its maps alone."""
-
-    head_boost = 1.0
 
     def __init__(self, plan: ModelPlan, spec: Spec, source: Source) -> None:
         assert plan.look is not None
@@ -56,16 +57,25 @@ class FrozenFit:
             source=source, rows=rows, seed=plan.seed, store=store, keys=keys
         )
         self._val, self._look = replace(self.batches, rows=val), look
+        self._training, self._validation = [self.batches], [self._val]
+        # Behind a second look, a rim of background is left to learn from. A patch probe has seen
+        # swaps already, and the seams of further ones would pass for defects.
+        if plan.guidance and plan.guidance.swap and plan.look.kind != "scored":
+            self._training += _swapped(self.batches, rows, MOST_SWAPS, plan.seed)
+            self._validation += _swapped(self._val, rows, MOST_VALIDATION_SWAPS, plan.seed)
+            self.batches = replace(self.batches, keys=self._training[-1].keys)
 
         self.trainee = Classifier(spec, look)
         self.trainee.backbone = nn.Identity()  # So no checkpoint copies the frozen weights.
         head = self.trainee.head
         assert isinstance(head, TokenHead)
         self._fit(head, balance=plan.balance)
+        # Adam steps by its rate whatever the weights' size, which the penalty moves a hundredfold.
+        self.head_boost = float(head.project.weight.detach().square().mean().sqrt())
         head.requires_grad_(False).project.requires_grad_(True)
 
     def validation(self) -> list[Batches]:
-        return [self._val]
+        return [*self._validation]
 
     def finish(self, _: Checkpoints) -> Classifier:
         self.trainee.backbone = self._look
@@ -73,8 +83,7 @@ class FrozenFit:
 
     def _fit(self, head: TokenHead, *, balance: bool) -> None:
         multilabel = self.trainee.spec.multilabel
-        vectors, targets = _describe(head, self.batches)
-        weights = selection.balancing_weights(targets) if balance else None
+        vectors, targets, weights = _examples(head, self._training, balance=balance)
         if isinstance(head, PeakHead):
             centre, spread = vectors.mean(0), vectors.std(0) + 1e-6
             standard = (vectors - centre) / spread
@@ -84,8 +93,8 @@ class FrozenFit:
             weight = weight / torch.from_numpy(spread)
             head.start_from(weight, bias - weight @ torch.from_numpy(centre))
             return
-        val_vectors, val_targets = map(torch.from_numpy, _describe(head, self._val))
-        val_weights = torch.from_numpy(selection.balancing_weights(val_targets.numpy()))
+        examples = _examples(head, self._validation, balance=True)
+        val_vectors, val_targets, val_weights = map(torch.from_numpy, examples)
 
         def brier(fitted: tuple[torch.Tensor, torch.Tensor]) -> float:
             probabilities = self.trainee.probabilities(nn.functional.linear(val_vectors, *fitted))
@@ -98,6 +107,25 @@ class FrozenFit:
         head.start_from(*min(fits, key=brier))
 
 
-def _describe(head: TokenHead, view: TokenBatches) -> tuple[np.ndarray, np.ndarray]:
-    vectors = [head.describe(tokens).cpu() for tokens in view.store.batches(view.keys[view.rows])]
-    return torch.cat(vectors).numpy(), view.source.dataset.targets[view.rows]
+def _swapped(view: TokenBatches, training: np.ndarray, most: int, seed: int) -> list[TokenBatches]:
+    """Return a view of some of the rows on other classes' backgrounds, if any can be swapped."""
+    source = view.source
+    pairing = Pairing.of(source, training[source.located[training]])
+    rows = pairing.swappable(view.rows[source.located[view.rows]])
+    rows = rows[np.argsort(pairing.lots[rows])]
+    rows = rows[selection.in_turns(selection.strata(pairing.targets)[rows])][:most]
+    keys = view.keys.copy()
+    for batch, _, _, (pasted,) in pairing.swaps(rows, [False], seed):
+        keys[batch] = view.store.add(pasted)
+    return [replace(view, rows=rows, keys=keys)] if len(rows) else []
+
+
+def _examples(head: TokenHead, views: list[TokenBatches], *, balance: bool) -> list[np.ndarray]:
+    """Return the vectors, targets and weights of the natural view and of any swapped one."""
+    parts = []
+    for view, share in zip(views, (1 - SWAP_SHARE, SWAP_SHARE), strict=False):
+        vectors = [head.describe(part).cpu() for part in view.store.batches(view.keys[view.rows])]
+        targets = view.source.dataset.targets[view.rows]
+        weights = selection.balancing_weights(targets) if balance else np.ones(len(targets))
+        parts.append((torch.cat(vectors).numpy(), targets, share * weights / weights.sum()))
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]

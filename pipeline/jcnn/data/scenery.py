@@ -1,7 +1,7 @@
-"""A background as whole as a real one, for the audit to paste objects on.
+"""A background as whole as a real one, to paste objects on.
 
 Paint in place of the lender's object, or its black bars, would hide much of what a model with a
-shortcut reads, and the gap would come out too small.
+shortcut reads, and the audit's gap would come out too small.
 """
 
 import torch

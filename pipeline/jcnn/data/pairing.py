@@ -1,0 +1,106 @@
+"""Paste evidence on backgrounds that are chosen by content, for the audit and for cached training.
+
+An image keeps its backgrounds when others are added, and so their cached features stay of use.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from jcnn.data import selection, swap
+from jcnn.data.scenery import bars, scenery
+from jcnn.data.source import Source, chunks
+from jcnn.data.swap import Scenes
+from jcnn.progress import track
+
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pairing:
+    """Images, and those among them that lend backgrounds.
+
+    Attributes:
+        load: Rows to their scenes.
+        targets: (rows, classes), boolean.
+        lots: (rows,), a random uint64 that stays with an image.
+        donors: The rows that lend backgrounds. They should come from the data that the model
+            learned from, where a background goes with a class.
+        clear: (rows,), true for images with no evidence. A patch of them stands in for it.
+        margin: The context kept with the evidence, as a share of the side.
+    """
+
+    load: Callable[[np.ndarray], Scenes]
+    size: tuple[int, int]
+    targets: np.ndarray
+    lots: np.ndarray
+    donors: np.ndarray
+    clear: np.ndarray
+    margin: float = 0.0
+
+    @classmethod
+    def of(cls, source: Source, donors: np.ndarray, **more: object) -> Self:
+        dataset = source.dataset
+        return cls(
+            load=source.scenes,
+            size=dataset.size,
+            targets=dataset.targets,
+            lots=selection.lots(dataset, np.arange(len(dataset)), 0),
+            donors=donors,
+            clear=source.clear,
+            margin=float(np.mean(source.evidence.summary.margins)),
+            **more,
+        )
+
+    def swappable(self, rows: np.ndarray) -> np.ndarray:
+        """Return the rows that can be swapped: none, unless two classes have masks."""
+        kinds = selection.strata(self.targets)
+        rows = rows[np.isin(kinds[rows], kinds[self.donors])]
+        possible = len(np.unique(kinds[self.donors])) > 1 and not self.clear[self.donors].all()
+        return rows if possible else rows[:0]
+
+    def swaps(
+        self, subjects: np.ndarray, same_class: Sequence[bool], seed: int
+    ) -> Iterator[tuple[np.ndarray, Scenes, Tensor, list[Tensor]]]:
+        """Paste the subjects' evidence on a background of their own class, or of another.
+
+        Yields:
+            For each batch: its rows, their scenes, the region kept, and the pasted images for
+            each item of `same_class`.
+        """
+        kinds, donors = selection.strata(self.targets), self.donors
+        pools = {kind: donors[kinds[donors] == kind] for kind in np.unique(kinds[donors])}
+        rng = np.random.default_rng(seed)
+        shape_salt, *salts = rng.integers(2**63, size=1 + len(same_class), dtype=np.uint64)
+
+        def lender(row: int, same: bool, salt: np.uint64) -> int:
+            others = [kind for kind in pools if kind != kinds[row]]
+            pool = pools[kinds[row] if same else others[int(self.lots[row] ^ salt) % len(others)]]
+            return self._draw(pool[pool != row] if len(pool) > 1 else pool, row, salt)
+
+        batches = chunks(subjects, self.size)
+        for rows in track(batches, "Swapping backgrounds", len(batches)):
+            scenes = self.load(rows)
+            kept, pasted = self._kept(rows, scenes, shape_salt), []
+            for same, salt in zip(same_class, salts, strict=True):
+                lenders = self.load(np.array([lender(row, same, salt) for row in rows]))
+                if self.margin:  # A spot leaves a small hole, and anatomy must stay in its place.
+                    backgrounds = swap.erase(lenders)
+                else:
+                    backgrounds = swap.paste(scenes.images, bars(scenes.images), scenery(lenders))
+                pasted.append(swap.paste(scenes.images, kept, backgrounds))
+            yield rows, scenes, kept, pasted
+
+    def _kept(self, rows: np.ndarray, scenes: Scenes, salt: np.uint64) -> Tensor:
+        if (clear := self.clear[rows]).any():
+            with_evidence = self.donors[~self.clear[self.donors]]
+            stand_ins = [self._draw(with_evidence, row, salt) for row in rows]
+            scenes = scenes._replace(evidence=self.load(np.where(clear, stand_ins, rows)).evidence)
+        return swap.kept_region(scenes, self.margin)
+
+    def _draw(self, pool: np.ndarray, row: int, salt: np.uint64) -> int:
+        """Choose by rendezvous hashing: at random, yet mostly the same from a larger pool."""
+        return int(pool[((self.lots[pool] ^ self.lots[row] ^ salt) * MIXER).argmin()])
