@@ -144,7 +144,8 @@ def test_the_patches_recipe_finds_defects_on_a_ground_that_gives_them_away(froze
             if mask.any() and number < 8:
                 save(tmp_path / f"masks/{label}{number}.png", mask)
     dataset = toy.dataset(tmp_path)
-    model = toy.train(dataset, toy.masks(dataset, **frozen.changes), **frozen.changes)
+    changes = frozen.changes | {"data__size": 112}  # Eight patches a side.
+    model = toy.train(dataset, toy.masks(dataset, **changes), **changes)
     assert model.spec.look.kind == "scored"
     cases = [(label, ground) for label in grounds for ground in grounds.values()] * 5
     paths = [save(tmp_path / f"new/{n}.png", plate(*case, rng)[0]) for n, case in enumerate(cases)]

@@ -46,7 +46,7 @@ def propagate(plan: MasksPlan, dataset: Dataset) -> Evidence:
     device = choose_device(plan.device)
     source = Source(dataset, evidence, device)
     estimator = _create_estimator(plan, source)
-    teachers = _shuffled(np.array(plan.teachers), dataset, plan.seed)
+    teachers = np.random.default_rng(plan.seed).permutation(plan.teachers)
     summary.estimator, summary.quality = estimator.name, _measure(estimator, source, teachers)
     estimator.fit(teachers)
     if isinstance(estimator, PatchProbe):
@@ -84,11 +84,6 @@ def drawn_evidence(plan: MasksPlan, dataset: Dataset) -> Evidence:
     summary.drawn, summary.margins = len(plan.teachers), plan.margins
     summary.no_evidence = list(plan.no_evidence)
     return evidence
-
-
-def _shuffled(rows: np.ndarray, dataset: Dataset, seed: int) -> np.ndarray:
-    """Order by content, so that new images without masks change no probe, and no cached token."""
-    return rows[np.argsort(selection.lots(dataset, rows, seed))]
 
 
 def _keep_undrawn_labels_whole(dataset: Dataset, evidence: Evidence, teachers: np.ndarray) -> None:
