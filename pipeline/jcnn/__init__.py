@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jcnn.adapters.load import open_model
     from jcnn.evaluation.predict import predict
     from jcnn.explain.causal import causal_effects
     from jcnn.explain.methods import attribute
@@ -23,6 +24,7 @@ __all__ = [
     "jcnn_c_loss",
     "jcnn_f_loss",
     "load_model",
+    "open_model",
     "plot_curves",
     "predict",
     "share_inside",
@@ -31,6 +33,7 @@ _HOMES = (
     "models.heads",
     "models.losses",
     "models.classifier",
+    "adapters.load",
     "evaluation.predict",
     "shortcuts.material",
     "explain.causal",

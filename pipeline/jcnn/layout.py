@@ -27,6 +27,7 @@ CACHE = Path(".jcnn/cache")
 STUDY_CACHE = Path(".jcnn/studies")
 MODEL_SPEC, MODEL_WEIGHTS = "model.json", "model.safetensors"
 FROZEN_WEIGHTS = "backbone.safetensors"
+MODEL_URIS = ("models:/", "runs:/")  # How the name of a model in MLflow starts.
 
 
 def home() -> Path:

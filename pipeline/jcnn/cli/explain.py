@@ -18,10 +18,11 @@ ESTIMATOR = "For ace and a-ace: monte-carlo, taylor or gradient."
 
 @commands.command()
 def explain(
+    context: typer.Context,
     images: Annotated[list[Path], typer.Argument(help="Image files or folders.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the maps.")],
     method: Annotated[str, typer.Option(metavar="NAME", help=", ".join(METHODS))] = "a-ace",
-    model: Annotated[str | None, typer.Option(metavar="DIR_OR_URI", help=options.MODEL)] = None,
+    model: Annotated[str | None, typer.Option(metavar="PATH", help=options.ANY_MODEL)] = None,
     target: Annotated[
         str | None,
         typer.Option(
@@ -48,15 +49,26 @@ def explain(
     over_data: Annotated[
         bool, typer.Option("--over-data", help="Make one map, over the images' distribution.")
     ] = False,
+    classes: options.Classes = None,
+    size: options.Size = None,
+    resize: options.Resize = None,
+    crop: options.Crop = None,
+    channels: options.Channels = None,
+    white: options.White = None,
+    mean: options.Mean = None,
+    std: options.Std = None,
+    output: options.Output = None,
 ) -> None:
     """Map what a model's answer rests on, as an overlay .png and a raw .npy for each image."""
     from jcnn import device
     from jcnn.report.explanations import Explainer
-    from jcnn.tracking.models import open_model
 
     device.keep_freed_memory()
+    opened = options.any_model(model, context.params)
+    if not opened.is_jcnn:
+        print(*opened.description(), sep="\n", flush=True)
     explainer = Explainer(
-        model=open_model(model),
+        model=opened,
         method=method,
         out=out,
         target=target,

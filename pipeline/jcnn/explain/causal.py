@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter
-from torch import Tensor, nn
+from torch import Tensor
 
+from jcnn.adapters.load import ModelLike, as_module
 from jcnn.errors import SettingsError
 from jcnn.explain import interventions
 from jcnn.explain.question import Question, asking, images_a_pass
@@ -77,7 +78,7 @@ class Effects:
 
 @torch.inference_mode(False)
 def causal_effects(
-    model: nn.Module,
+    model: ModelLike,
     images: Tensor,
     regions: Regions = "grid",
     *,
@@ -106,6 +107,7 @@ def causal_effects(
     """
     samples = torch.as_tensor(images).detach().clone()
     samples = samples[None] if samples.ndim == 3 else samples
+    model = as_module(model)
     with asking(model, samples, target, versus, multilabel=multilabel, span=span) as question:
         return intervene(question, samples, regions, estimator, levels, baseline, output)
 
@@ -125,6 +127,9 @@ def intervene(
     if baseline == "auto":
         baseline = "mean" if len(samples) > 1 else "observed"
     _check(estimator, baseline, output)
+    if estimator == "gradient" or (estimator == "taylor" and len(samples) > 1):
+        instead = f"monte-carlo, on at most {MOST_SWEPT_REGIONS:,} regions"
+        question.need_gradients(samples[0], f"The {estimator} estimator", instead)
 
     grid = _sweep(levels, samples, question.span)
     values = [*grid] if isinstance(baseline, str) else [*grid, baseline]

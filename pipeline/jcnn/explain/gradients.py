@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from jcnn.adapters.model import AnyModel, logits_of
 from jcnn.errors import SettingsError, suggest
 from jcnn.explain.gradcam import grad_cam
-from jcnn.explain.question import Question, images_a_pass, logits_of
+from jcnn.explain.question import Question, images_a_pass
 from jcnn.models.heads import Output
 
 PATH_STEPS = 48
@@ -22,10 +23,11 @@ def class_activation(question: Question, image: Tensor, layer: str | None = None
     weights[0, question.target] = 1
     if question.versus is not None:
         weights[0, question.versus] = -1
-    left, right, top, bottom = question.padding
-    canvas = top + image.shape[1] + bottom, left + image.shape[2] + right
-    heat = functional.interpolate(grad_cam(output, weights).float(), canvas, mode="bilinear")
-    heat = functional.pad(heat, [-side for side in question.padding])[0, 0]
+    maps, size = grad_cam(output, weights).float(), (image.shape[1], image.shape[2])
+    if isinstance(question.model, AnyModel):
+        heat = question.model.preprocessing.restore(maps, size)[0, 0]
+    else:
+        heat = functional.interpolate(maps, size, mode="bilinear")[0, 0]
     return heat / (heat.max() + 1e-10)
 
 

@@ -4,10 +4,11 @@ from importlib.util import find_spec
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from jcnn.adapters.load import ModelLike, as_module
 from jcnn.errors import JcnnError, SettingsError, suggest
-from jcnn.explain import CAPTUM_METHODS, CAUSAL_METHODS, METHODS
+from jcnn.explain import CAPTUM_METHODS, CAUSAL_METHODS, GRADIENT_FREE, METHODS
 from jcnn.explain.causal import Levels, intervene
 from jcnn.explain.fixations import fixation_map
 from jcnn.explain.gradients import class_activation, integrated_gradients
@@ -17,7 +18,7 @@ from jcnn.explain.regions import Regions
 
 @torch.inference_mode(False)
 def attribute(
-    model: nn.Module,
+    model: ModelLike,
     image: Tensor,
     method: str = "a-ace",
     *,
@@ -36,10 +37,12 @@ def attribute(
         >>> heat = jcnn.attribute(model, image, "a-ace", target=3, versus=5)
 
     Args:
-        model: From a batch of images to logits. Its mode, hooks and gradients stay as they are.
-        image: Float (channels, H, W), prepared as the model expects and on its device.
+        model: A module or function from a batch of images to logits, or a path that
+            `jcnn.open_model` takes. Its mode, hooks and gradients stay as they are.
+        image: Float (channels, H, W), prepared as the model expects and on its device. For a path
+            or an opened model, that is RGB in [0, 1] at any size.
         method: One of `jcnn.explain.METHODS`.
-        target: The class, by index or, for a jcnn model, by name. By default, the model's answer.
+        target: The class, by index or, if the model has names, by name. By default, its answer.
         versus: A class to tell it from. By default, all others.
         multilabel: Whether each logit has a sigmoid of its own. A jcnn model knows this itself.
         span: A pixel's lowest and highest value. By default [0, 1], or the image's own range if
@@ -55,6 +58,7 @@ def attribute(
     check_method(method)
     image = torch.as_tensor(image).detach().clone()
     image = image[0] if image.ndim == 4 and len(image) == 1 else image
+    model = as_module(model)
     with asking(model, image[None], target, versus, multilabel=multilabel, span=span) as question:
         return heat_map(question, image, method, regions, estimator, levels, layer)
 
@@ -69,6 +73,8 @@ def heat_map(
     layer: str | None = None,
 ) -> np.ndarray:
     heat: Tensor | np.ndarray
+    if method not in GRADIENT_FREE:
+        question.need_gradients(image, method, f"one of {', '.join(GRADIENT_FREE)}")
     if method in CAUSAL_METHODS:
         heat = intervene(question, image[None], regions, estimator, levels).heat(method)
     elif method == "gradcam":

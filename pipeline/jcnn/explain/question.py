@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from jcnn.data.images import window
+from jcnn.adapters.classes import matching
+from jcnn.adapters.model import AnyModel, logits_of
 from jcnn.errors import DataError, SettingsError, suggest
 from jcnn.models.classifier import Classifier, keeping_modes
 
@@ -23,8 +23,6 @@ class Question:
     Attributes:
         versus: The one class to tell it from, or None for all others.
         span: The lowest and highest value that a pixel can have.
-        padding: Left, right, top and bottom. The model sees it; the methods neither change nor
-            map it.
     """
 
     model: nn.Module
@@ -32,7 +30,6 @@ class Question:
     versus: int | None = None
     multilabel: bool = False
     span: tuple[float, float] = (0.0, 1.0)
-    padding: tuple[int, int, int, int] = (0, 0, 0, 0)
 
     @property
     def grey(self) -> float:
@@ -40,7 +37,7 @@ class Question:
         return sum(self.span) / 2
 
     def run(self, images: Tensor) -> Any:
-        return self.model(functional.pad(images, self.padding).contiguous())
+        return self.model(images.contiguous())
 
     def logits(self, images: Tensor) -> Tensor:
         return logits_of(self.run(images))
@@ -59,11 +56,19 @@ class Question:
         """Return (batch,). Its sigmoid is the target's probability."""
         return log_odds_of(self.contrasts(images))
 
-
-def logits_of(output: Any) -> Tensor:
-    logits = getattr(output, "logits", output)
-    logits = logits[0] if isinstance(logits, tuple | list) else logits
-    return logits.reshape(len(logits), -1)
+    def need_gradients(self, image: Tensor, what: str, instead: str) -> None:
+        """Refuse a model that runs outside PyTorch, such as an ONNX file."""
+        try:
+            with torch.enable_grad():
+                if self.logits(image[None].clone().requires_grad_()).requires_grad:
+                    return
+        except RuntimeError as error:
+            if "requires grad" not in str(error):  # What `Tensor.numpy` says.
+                raise
+        raise SettingsError(
+            f"{what} needs the model's gradients, and this one has none, as it runs outside "
+            f"PyTorch. Use {instead}."
+        )
 
 
 def log_odds_of(contrasts: Tensor) -> Tensor:
@@ -83,14 +88,12 @@ def asking(
     *,
     multilabel: bool = False,
     span: tuple[float, float] | None = None,
-    canvas: tuple[int, int] | None = None,
 ) -> Iterator[Question]:
     """Yield the question with the model in eval mode, then give each module its mode back.
 
     Args:
         images: (n, channels, H, W). Without a `target`, their answer is explained.
         span: By default [0, 1], or the images' own range if they leave it.
-        canvas: The size to which the images are padded for the model.
     """
     if images.ndim != 4 or not images.numel() or not images.is_floating_point():
         raise DataError(
@@ -98,19 +101,17 @@ def asking(
             f"{images.dtype}, {tuple(images.shape[1:])}. Prepare it as the model expects."
         )
     low, high = float(images.min()), float(images.max())
-    question = Question(
-        model=model,
-        span=span or ((0.0, 1.0) if low >= 0 and high <= 1 else (low, high)),
-        padding=_padding(images, canvas) if canvas else (0, 0, 0, 0),
-    )
+    span = span or ((0.0, 1.0) if low >= 0 and high <= 1 else (low, high))
+    question = Question(model=model, span=span)
     with keeping_modes(model):
         model.eval()
         with torch.no_grad():
             logits = torch.cat([*map(question.logits, images.split(images_a_pass(images)))])
         names = [str(index) for index in range(logits.shape[1])]
         preference = logits.float().mean(0)
-        if isinstance(model, Classifier):
-            names, multilabel = model.spec.classes, model.spec.multilabel
+        if isinstance(model, Classifier | AnyModel):
+            facts = model.spec if isinstance(model, Classifier) else model
+            names, multilabel = facts.classes, multilabel or facts.multilabel
             probabilities = model.probabilities(logits).mean(0, keepdim=True)
             preference = (probabilities + model.decide(probabilities))[0]
         rival = None if versus is None else class_index(versus, names)
@@ -125,17 +126,11 @@ def asking(
 
 
 def class_index(wanted: int | str, names: list[str]) -> int:
-    if isinstance(wanted, str) and wanted in names:
-        return names.index(wanted)
+    if isinstance(wanted, str) and len(found := matching(names, [wanted]).nonzero()[0]):
+        return int(found[0])
     if not isinstance(wanted, str) and 0 <= wanted < len(names):
         return int(wanted)
     known = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
     raise SettingsError(
         f"The model has no class {wanted}. It knows {known}.{suggest(str(wanted), names)}"
     )
-
-
-def _padding(images: Tensor, canvas: tuple[int, int]) -> tuple[int, int, int, int]:
-    rows, columns = window(images.shape[-2:], canvas)
-    top, left = rows.start, columns.start
-    return left, canvas[1] - left - images.shape[-1], top, canvas[0] - top - images.shape[-2]

@@ -119,19 +119,8 @@ class Classifier(nn.Module):
         return logits.sigmoid() if self.spec.multilabel else logits.softmax(1)
 
     def decide(self, probabilities: Tensor) -> Tensor:
-        """Return which classes are the answer, as booleans (batch, classes).
-
-        With one label an image, a class that has a threshold comes before the others once it
-        reaches it, and after them until then.
-        """
         spec = self.spec
-        limits = probabilities.new_tensor([spec.thresholds.get(name, 0.5) for name in spec.classes])
-        reached = probabilities >= limits
-        if spec.multilabel:
-            return reached
-        sought = probabilities.new_tensor([name in spec.thresholds for name in spec.classes])
-        rank = probabilities + sought * torch.where(reached, 2, -2)
-        return functional.one_hot(rank.argmax(1), len(spec.classes)).bool()
+        return decide(probabilities, spec.classes, spec.thresholds, multilabel=spec.multilabel)
 
     def mask_loss(
         self, maps: Tensor, masks: Tensor, targets: Tensor, mean: losses.Mean = losses.mean_where
@@ -155,6 +144,23 @@ class Classifier(nn.Module):
             (draft / layout.MODEL_WEIGHTS).write_bytes(save(own))
             if frozen:
                 (draft / layout.FROZEN_WEIGHTS).write_bytes(save(frozen))
+
+
+def decide(
+    probabilities: Tensor, classes: list[str], thresholds: dict[str, float], *, multilabel: bool
+) -> Tensor:
+    """Return which classes are the answer, as booleans (batch, classes).
+
+    With one label an image, a class that has a threshold comes before the others once it reaches
+    it, and after them until then.
+    """
+    limits = probabilities.new_tensor([thresholds.get(name, 0.5) for name in classes])
+    reached = probabilities >= limits
+    if multilabel:
+        return reached
+    sought = probabilities.new_tensor([name in thresholds for name in classes])
+    rank = probabilities + sought * torch.where(reached, 2, -2)
+    return functional.one_hot(rank.argmax(1), len(classes)).bool()
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 
 from jcnn import files
+from jcnn.adapters.model import AnyModel
 from jcnn.annotations import label_maps
 from jcnn.annotations.reading import parsing, stem
 from jcnn.annotations.shapes import Size
@@ -26,7 +27,6 @@ from jcnn.explain.question import asking, class_index
 from jcnn.explain.regions import NAMED, Regions
 from jcnn.intake.frames import read_header, slice_name
 from jcnn.intake.photos import images_at
-from jcnn.models.classifier import Classifier
 from jcnn.report.heatmaps import overlay, plot_curves
 
 SIGNATURE = "jcnn explain"  # In each PNG, so that no picture of the user's is ever replaced.
@@ -44,7 +44,7 @@ class Explainer:
         points: (x, y) in the image, whose regions' curves are drawn instead of the strongest.
     """
 
-    model: Classifier
+    model: AnyModel
     method: str
     out: Path
     target: str | None = None
@@ -58,7 +58,7 @@ class Explainer:
     def __post_init__(self) -> None:
         check_method(self.method)
         for name in filter(None, (self.target, self.versus)):
-            class_index(name, self.model.spec.classes)
+            class_index(name, self.model.classes)
         if self.curves or self.points:
             self._need_interventions("Curves")
         if not NAMED.fullmatch(self.regions) and not Path(self.regions).is_file():
@@ -85,21 +85,24 @@ class Explainer:
         if self.target is None:
             raise SettingsError("A map over the data explains one class. Name it with --class.")
         self._refuse_to_replace("data")
-        rng, size = np.random.default_rng(0), self.model.spec.size
+        rng, preprocessing = np.random.default_rng(0), self.model.preprocessing
         found, pixels = _files_among(paths), []
-        for index in rng.permutation(len(found))[:MOST_SAMPLES]:
-            with _reading(found[index]):
-                slices = list(decode(found[index], size, self.model.spec.grey_scale).values())
+        chosen = [found[index] for index in rng.permutation(len(found))[:MOST_SAMPLES]]
+        with _reading(chosen[0]):
+            size = preprocessing.reading_size(read_header(chosen[0]).size)
+        for path in chosen:
+            with _reading(path):
+                slices = list(decode(path, size, self.model.grey_scale).values())
             pixels.append(slices[rng.integers(len(slices))])
         samples = self._upload(np.stack(pixels))
         mean = to_pixels(samples.mean(0, keepdim=True))[0]
         return f"Over {len(samples)} images: {self._write('data', samples, mean)}"
 
     def _explain_file(self, path: Path, name: str) -> Iterator[str]:
-        canvas = self.model.spec.size
         with _reading(path):
             own = read_header(path).size
-            fitted, originals = (decode(path, s, self.model.spec.grey_scale) for s in (canvas, own))
+            canvas = self.model.preprocessing.reading_size(own)
+            fitted, originals = (decode(path, s, self.model.grey_scale) for s in (canvas, own))
         for index, pixels in fitted.items():
             numbered = name if index is None else f"{name}_{index:03}"
             self._refuse_to_replace(numbered)
@@ -108,10 +111,10 @@ class Explainer:
             yield f"{slice_name(str(path), index)}: {outcome}"
 
     def _write(self, name: str, samples: Tensor, original: np.ndarray) -> str:
-        spec, own = self.model.spec, original.shape[:2]
+        classes, own = self.model.classes, original.shape[:2]
         inner = samples.shape[2], samples.shape[3]
         regions, spots = self._regions(own, inner), self._spots(own, inner)
-        with asking(self.model, samples, self.target, self.versus, canvas=spec.size) as question:
+        with asking(self.model, samples, self.target, self.versus) as question:
             with torch.no_grad():
                 probability = float(question.log_odds(samples).sigmoid().mean())
             mixed = self.method in GRADIENT_FREE and self.estimator in ("auto", "monte-carlo")
@@ -135,7 +138,7 @@ class Explainer:
                 figure.savefig(draft, metadata={"Software": SIGNATURE})
         against = f" against {self.versus}" if self.versus else ""
         empty = "" if heat.any() else " (empty: this method finds no evidence for that class)"
-        return f"{spec.classes[question.target]}{against}, {probability:.1%} → {picture}{empty}"
+        return f"{classes[question.target]}{against}, {probability:.1%} → {picture}{empty}"
 
     def _regions(self, own: Size, inner: Size) -> Regions:
         if NAMED.fullmatch(self.regions):

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from jcnn import files
+from jcnn.adapters.onnx_file import FITTED
 from jcnn.errors import JcnnError
 from jcnn.models.classifier import Classifier
 
 TOLERANCE = 1e-3
-PREPROCESSING = "Scale to fit, keeping the aspect ratio (bilinear); centre on black; RGB in [0, 1]."
+METADATA = {"classes", "grey_scale", "multilabel", "size", "thresholds"}
 
 
 class Exported(nn.Module):
@@ -51,9 +52,9 @@ def export_onnx(model: Classifier, target: Path) -> float:
             verbose=False,
         )
     assert program is not None
-    facts = spec.model_dump(mode="json", include={"classes", "multilabel", "size", "thresholds"})
+    facts = spec.model_dump(mode="json", include=METADATA)
     program.model.metadata_props.update({name: json.dumps(fact) for name, fact in facts.items()})
-    program.model.metadata_props["preprocessing"] = PREPROCESSING
+    program.model.metadata_props["preprocessing"] = FITTED
 
     with files.atomic(target) as draft, torch.no_grad():
         program.save(draft, external_data=False)

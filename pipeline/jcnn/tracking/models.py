@@ -14,7 +14,7 @@ def open_model(where: str | None) -> Classifier:
     """Load a model folder, an MLflow `models:/` or `runs:/` URI, or the project's guided model."""
     if where is None:
         return load_model(find_project() / layout.GUIDED)
-    if not where.startswith(("models:/", "runs:/")):
+    if not where.startswith(layout.MODEL_URIS):
         return load_model(Path(where).expanduser())
     settings, home = config.load(), Path.cwd()
     if not store.server_of(settings):  # With MLFLOW_TRACKING_URI, no project is needed.

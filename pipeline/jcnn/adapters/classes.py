@@ -1,0 +1,54 @@
+"""Match a model's classes with those of a data set."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from jcnn.adapters.model import AnyModel
+from jcnn.annotations.names import plain
+from jcnn.errors import DataError, suggest
+
+# From the strictest. ImageNet's classes are lists of synonyms, and folders are often plurals.
+SPELLINGS: tuple[Callable[[str], Iterable[str]], ...] = (
+    lambda name: [name],
+    lambda name: [plain(name)],
+    lambda name: [plain(part).removesuffix("s") for part in name.split(",")],
+)
+
+
+def matching(own: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    """Return booleans (own, classes), true where a model's class is that of the data."""
+    same = np.zeros((len(own), len(classes)), bool)
+    for spell in SPELLINGS:
+        free = [(row, set(spell(own[row]))) for row in np.flatnonzero(~same.any(1)).tolist()]
+        for column in np.flatnonzero(~same.any(0)).tolist():
+            wanted = set(spell(classes[column]))
+            same[[row for row, forms in free if forms & wanted], column] = True
+    return same
+
+
+def adopt_classes(model: AnyModel, classes: list[str]) -> None:
+    """Make sure that the model knows all these classes, naming its outputs if nothing has."""
+    unknown = np.flatnonzero(~matching(model.classes, classes).any(0))
+    if not len(unknown):
+        return
+    if len(model.classes) == len(classes) == 2 and model.classes[0] == f"not {model.classes[1]}":
+        if len(unknown) == 1:  # A lone score names one class, and the data names the other.
+            model.classes = [classes[unknown[0]], model.classes[1]]
+            return
+    elif "classes" not in model.origins and len(model.classes) == len(classes):
+        model.classes = sorted(classes)
+        model.origins["classes"] = "assumed: the data's, in alphabetical order"
+        return
+    names = [classes[column] for column in unknown]
+    known = f"It knows {_some(model.classes)}.{suggest(names[0], model.classes)}"
+    if "classes" not in model.origins:
+        known = f"It has {len(model.classes)} outputs, and its files do not name them."
+    raise DataError(
+        f"The data has classes that the model lacks: {_some(names)}. {known} Name its outputs in "
+        "their order with --classes, in the data's words, or leave those images out."
+    )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
