@@ -133,10 +133,10 @@ def test_the_patches_recipe_finds_defects_on_a_ground_that_gives_them_away(froze
         pixels = (rng.uniform(0.9, 1.1, (32, 32, 1)) * toy.TINTS[ground]).astype(np.uint8)
         mask, (top, left) = np.zeros((32, 32), bool), rng.integers(2, 26, 2)
         mask[top : top + 4, left : left + 4] = defect != "ok"
-        pixels[mask] = 255 if defect == "bright" else 5
+        pixels[mask] = 255 if defect == "bright" else (255, 0, 255)
         return pixels, mask
 
-    rng, grounds = np.random.default_rng(0), {"bright": "disc", "dark": "cross", "ok": "ok"}
+    rng, grounds = np.random.default_rng(0), {"bright": "disc", "pink": "cross", "ok": "ok"}
     for label, ground in grounds.items():
         for number in range(40):
             pixels, mask = plate(label, ground, rng)

@@ -93,6 +93,7 @@ class FrozenFit:
             weight = weight / torch.from_numpy(spread)
             head.start_from(weight, bias - weight @ torch.from_numpy(centre))
             return
+        _centre_maps(vectors, weights)
         examples = _examples(head, self._validation, balance=True)
         val_vectors, val_targets, val_weights = map(torch.from_numpy, examples)
 
@@ -105,6 +106,16 @@ class FrozenFit:
             for p in PENALTIES
         )
         head.start_from(*min(fits, key=brier))
+
+
+def _centre_maps(vectors: np.ndarray, weights: np.ndarray) -> None:
+    """Remove the direction that all patches share, in place.
+
+    A weight along it would stand in for the bias, and leave some class's map dark everywhere.
+    """
+    _, means = np.split(vectors, 2, 1)
+    common = weights @ means
+    means -= np.outer(means @ common / (common @ common + 1e-12), common)
 
 
 def _swapped(view: TokenBatches, training: np.ndarray, most: int, seed: int) -> list[TokenBatches]:
