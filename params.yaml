@@ -15,7 +15,7 @@ data:
     label: auto
     split: auto
     unit: auto # what must stay in one split, such as a patient
-    group: auto # a few kinds of image, such as sites; the report gives the worst
+    group: auto # a few kinds of image, such as sites; see train.balance_groups
   folders: auto # each level's role, as in unit/label: label, split, unit, group or ignore
   label_separator: auto # between several labels in one cell, such as space or +; null for none
   uncertain: auto # what -1 or n/a in a 0/1 column means: leave-out, present or absent
@@ -50,6 +50,7 @@ train:
   batch_size: auto
   learning_rate: auto
   balance: true # draw every class equally often
+  balance_groups: true # stop a site or other group (data.columns.group) from telling the class
   mirror: true # false if left and right tell classes apart
   recall: null # such as 0.95: set thresholds on validation data to find this share of cases
   device: auto # cuda, mps or cpu

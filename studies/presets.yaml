@@ -39,6 +39,7 @@ paper: # --paper
   guidance.propagate: false
   guidance.swap: false
   train.balance: false
+  train.balance_groups: false
 paper+brain: { model.backbone: paper-brain, alpha: 3 }
 paper+idrid: { model.backbone: paper-idrid, data.size: [175, 250] }
 paper+aeroplane-cow: { model.backbone: paper-aeroplane-cow, alpha: 1.5 }

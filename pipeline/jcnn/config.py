@@ -150,6 +150,7 @@ class TrainSettings(Section):
     batch_size: Auto | Annotated[int, Number, Field(ge=2)]
     learning_rate: Auto | Annotated[float, Number, Field(gt=0)]
     balance: bool
+    balance_groups: bool
     mirror: bool
     recall: Annotated[float, Number, Field(gt=0, le=1)] | None
     device: Literal["auto", "cuda", "mps", "cpu"]

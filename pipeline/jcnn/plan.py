@@ -148,6 +148,7 @@ class ModelPlan(Step):
     batch_size: int
     learning_rate: float
     balance: bool
+    balance_groups: bool
     processes: int
     rows: list[int]
 

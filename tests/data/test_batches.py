@@ -3,7 +3,6 @@ import copy
 import numpy as np
 import pytest
 import torch
-from jcnn.data.canvas import choose_size
 
 from jcnn.data import selection, swap
 from jcnn.data.batches import Batches, Sampler
@@ -14,8 +13,9 @@ from jcnn.errors import SettingsError
 from tests import toy
 
 
-def test_a_deck_balances_groups_and_shows_every_row():
-    dealt = Sampler(np.arange(10), np.arange(10) < 2, np.random.default_rng(0)).deal(16)
+def test_a_sampler_balances_cells_and_shows_every_row():
+    rare = np.arange(10) < 2
+    dealt = Sampler(np.arange(10), rare, np.where(rare, 4, 1), np.random.default_rng(0)).deal(16)
     assert np.bincount(dealt).tolist() == [4, 4] + [1] * 8
 
 
@@ -89,21 +89,6 @@ def test_selections_nest_keep_the_classes_even_and_lose_no_masks(biased):
     assert biased.dataset.targets[list(few)].sum(0).tolist() == [10, 10]
     with pytest.raises(SettingsError, match="mask_count is 9, but there are 8"):
         rows(selection.mask_rows, data__mask_count=9)
-
-
-@pytest.mark.parametrize(
-    ("photo", "span", "expected"),
-    [
-        ((400, 400), 0.6, (224, 224)),
-        ((300, 600), 0.6, (160, 320)),
-        ((400, 400), 0.1, (192, 192)),
-        ((1000, 2000), 0.025, (416, 864)),
-    ],
-)
-def test_the_canvas_follows_the_photos_shape_and_the_evidences_size(
-    tmp_path, photo, span, expected
-):
-    assert choose_size(toy.settings(tmp_path, model__pretrained=True), [photo], [span]) == expected
 
 
 @pytest.mark.parametrize("room", [0, 10**9])

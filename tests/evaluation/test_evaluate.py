@@ -31,12 +31,13 @@ def test_scores_match_values_worked_out_on_paper():
     truth, said = np.eye(3, dtype=bool)[[0, 0, 0, 1]], np.eye(3, dtype=bool)[[0, 0, 1, 1]]
     probabilities = np.array([[0.9, 0.1, 0], [0.8, 0.2, 0], [0.3, 0.7, 0], [0.4, 0.6, 0]])
     groups = pd.Series(["x", None, "y", "y"])
-    scores = score(said, probabilities, truth, groups, np.arange(4), multilabel=False)
+    scores = score(said, probabilities, truth, list("abc"), groups, np.arange(4), multilabel=False)
     assert (scores.accuracy.value, scores.auroc) == pytest.approx((0.75, 2 / 3))
     assert scores.f1_macro == pytest.approx((0.8 + 2 / 3) / 2)
     assert (scores.recall[2], scores.precision[1].value) == (None, 0.5)
     assert scores.confusion[0].tolist() == [2, 1, 0]
-    assert [(name, found.value) for name, found in scores.groups.items()] == [("y", 0.5), ("x", 1)]
+    cells = [(*cell, found.value) for cell, found in scores.cells.items()]
+    assert cells == [("a", "y", 0), ("a", "x", 1), ("b", "y", 1)]
 
 
 def test_only_the_audit_can_tell_the_twins_apart(evaluation):

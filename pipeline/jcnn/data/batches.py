@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jcnn.data import swap
+from jcnn.data import groups, swap
 from jcnn.data.augment import Augmentation
 from jcnn.data.selection import strata
 from jcnn.data.source import Source, chunks
@@ -28,16 +28,19 @@ class Batch(NamedTuple):
 
 
 class Sampler:
-    """Deals rows for ever, each row of a group before any comes again, and all groups equally."""
+    """Deals rows for ever, each row of a cell before any comes again, and cells by weight."""
 
-    def __init__(self, rows: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> None:
-        self._members = [rows[groups == group] for group in np.unique(groups)]
+    def __init__(
+        self, rows: np.ndarray, cells: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        members = [cells == cell for cell in np.unique(cells)]
+        self._turns = [(rows[own], round(weights[own].sum() / weights.min())) for own in members]
         self._rng, self._queue = rng, rows[:0]
 
     def deal(self, count: int) -> np.ndarray:
-        shuffle, longest = self._rng.permutation, max(map(len, self._members))
+        shuffle = self._rng.permutation
         while len(self._queue) < count:
-            fresh = np.concatenate([np.resize(shuffle(rows), longest) for rows in self._members])
+            fresh = np.concatenate([np.resize(shuffle(rows), turns) for rows, turns in self._turns])
             self._queue = np.concatenate([self._queue, shuffle(fresh)])
         dealt, self._queue = self._queue[:count], self._queue[count:]
         return dealt
@@ -52,6 +55,7 @@ class Batches:
         margins: The range of context that a swap keeps, as shares of the whole image's side.
         placement: Moves the evidence before it is pasted.
         tile: Train on squares of this side instead of whole images.
+        balance_groups: Let each of a class's groups count alike.
     """
 
     source: Source
@@ -62,6 +66,7 @@ class Batches:
     margins: tuple[float, float] = (0.0, 0.0)
     placement: Augmentation | None = None
     tile: int | None = None
+    balance_groups: bool = False
 
     def __post_init__(self) -> None:
         self._rng = np.random.default_rng(self.seed)
@@ -76,6 +81,18 @@ class Batches:
             odds = trust / np.bincount(kinds, trust)[kinds]  # Every class lends equally often.
             self._lender_odds = odds / odds.sum()
 
+    @property
+    def kinds(self) -> np.ndarray:
+        return np.asarray(self._strata[self.rows])
+
+    @property
+    def groups(self) -> np.ndarray:
+        return np.asarray(groups.codes(self.source.dataset)[self.rows] * self.balance_groups)
+
+    def weights(self, *, balance: bool) -> np.ndarray:
+        """Return each row's share in a mean. With `balance`, the classes count alike."""
+        return groups.weights(self.kinds, self.groups, balance=balance)
+
     def shuffled(
         self, batch_size: int, *, balance: bool, start: int = 0, share: tuple[int, int] = (0, 1)
     ) -> Iterator[Batch]:
@@ -87,9 +104,9 @@ class Batches:
             share: Which of how many equal parts of each batch to make.
         """
         part, parts = share
-        sampler = Sampler(
-            self.rows, self._strata[self.rows] * balance, np.random.default_rng(self.seed)
-        )
+        cells = groups.cells(self.kinds * (balance or self.balance_groups), self.groups)
+        weights = self.weights(balance=balance)
+        sampler = Sampler(self.rows, cells, weights, np.random.default_rng(self.seed))
         for number in itertools.count():
             rows = sampler.deal(-(-batch_size // parts) * parts)
             if number >= start:

@@ -136,7 +136,15 @@ def _score(
 ) -> Scores:
     groups, targets = dataset.manifest["group"].iloc[rows], dataset.targets[rows]
     units = dataset.manifest["unit"].to_numpy()[rows]
-    return score(answers, probabilities, targets, groups, units, multilabel=dataset.multilabel)
+    return score(
+        answers,
+        probabilities,
+        targets,
+        dataset.classes,
+        groups,
+        units,
+        multilabel=dataset.multilabel,
+    )
 
 
 def _figures(result: Result) -> dict[str, Any]:
@@ -145,7 +153,7 @@ def _figures(result: Result) -> dict[str, Any]:
         "accuracy": rounded(scores.accuracy),
         "f1_macro": rounded(scores.f1_macro),
         "auroc": rounded(scores.auroc),
-        "worst_group_accuracy": rounded(next(iter(scores.groups.values()), None)),
+        "worst_group_accuracy": rounded(next(iter(scores.cells.values()), None)),
         "in_mask_share": rounded(result.in_mask_share),
         "causal_share": rounded(result.causal_share),
         "combined_loss": rounded(result.combined_loss),

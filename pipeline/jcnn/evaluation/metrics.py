@@ -23,14 +23,15 @@ class Scores:
     precision: list[Estimate | None]
     confusion: np.ndarray
     """(true class, answer) counts. For multi-label data, which classes came together."""
-    groups: dict[str, Estimate]
-    """Accuracy by the labels file's `group`, worst first."""
+    cells: dict[tuple[str, str], Estimate]
+    """The share of a class's images in a group that are given that class, worst first."""
 
 
 def score(
     answers: np.ndarray,
     probabilities: np.ndarray | None,
     targets: np.ndarray,
+    classes: list[str],
     groups: pd.Series,
     units: np.ndarray,
     *,
@@ -39,12 +40,13 @@ def score(
     """Score boolean answers, (images, classes), against boolean targets of the same shape."""
     right = is_right(torch.tensor(answers), torch.tensor(targets), multilabel=multilabel).numpy()
     seen = np.flatnonzero((answers | targets).any(0))
-    by_group = {
-        str(name): estimate
-        for name, hits in pd.Series(right).groupby(groups.to_numpy())
-        if (estimate := proportion(hits.to_numpy(), units[hits.index]))
-    }
     columns = list(zip(answers.T, targets.T, strict=True))
+    cells = {
+        (name, str(group)): estimate
+        for group, rows in groups.groupby(groups.to_numpy()).indices.items()
+        for name, (said, true) in zip(classes, columns, strict=True)
+        if (estimate := proportion(said[rows][true[rows]], units[rows][true[rows]]))
+    }
     return Scores(
         right=right,
         accuracy=proportion(right, units),
@@ -53,7 +55,7 @@ def score(
         recall=[proportion(said[true], units[true]) for said, true in columns],
         precision=[proportion(true[said], units[said]) for said, true in columns],
         confusion=targets.T.astype(int) @ answers.astype(int),
-        groups=dict(sorted(by_group.items(), key=lambda item: item[1].value)),
+        cells=dict(sorted(cells.items(), key=lambda item: item[1].value)),
     )
 
 

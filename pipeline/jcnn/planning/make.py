@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
+
 from jcnn.config import Recipe, Settings
-from jcnn.data import selection
+from jcnn.data import groups, selection
 from jcnn.data.dataset import Dataset
 from jcnn.plan import Choice, Guidance, MasksPlan, ModelPlan, Plan, Size
 from jcnn.planning import evidence, recipes
@@ -28,6 +30,7 @@ def make_plan(settings: Settings, dataset: Dataset) -> Plan:
     if sizes and masks.teachers and settings.method != "cnn":
         guided = _guided(settings, baseline, masks, sizes)
     choices = [why, fitted, absence, *_explain(settings, baseline, masks)]
+    choices += _explain_groups(dataset, baseline)
     return Plan(masks=masks, baseline=baseline, guided=guided, choices=choices)
 
 
@@ -58,6 +61,7 @@ def _baseline(
         batch_size=batch_size,
         learning_rate=usual.learning_rate if train.learning_rate == "auto" else train.learning_rate,
         balance=train.balance,
+        balance_groups=train.balance_groups and groups.shared_by_classes(dataset, rows),
         processes=train.processes if recipe == "fine-tune" else 1,
         rows=rows.tolist(),
     )
@@ -124,6 +128,17 @@ def _guided(
         recipe, backbone = baseline.recipe, baseline.backbone
         look = recipes.guided_look(recipe, backbone, masks.look, sizes, blank=guidance.swap)
     return baseline.model_copy(update={"guidance": guidance, "look": look})
+
+
+def _explain_groups(dataset: Dataset, baseline: ModelPlan) -> list[Choice]:
+    if dataset.manifest["group"].iloc[baseline.rows].nunique() < 2:
+        return []
+    if baseline.balance_groups:
+        value, reason = "balanced", "Within each class, every group counts alike."
+    else:
+        value, reason = "as they come", "train.balance_groups is false, or no class has several."
+    reason = " ".join([reason, *groups.unsettled(dataset, np.array(baseline.rows))])
+    return [Choice(subject="Groups", value=value, reason=reason)]
 
 
 def _explain(settings: Settings, baseline: ModelPlan, masks: MasksPlan) -> list[Choice]:

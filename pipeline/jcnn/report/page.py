@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from jcnn.data import groups
 from jcnn.evaluation.causal_share import sample_rows
 from jcnn.evaluation.evaluate import Evaluation
 from jcnn.report import findings, gallery, html, plots
@@ -21,6 +24,7 @@ def render(evaluation: Evaluation, warnings: list[dict[str, Any]]) -> str:
         mask_basis=findings.mask_basis(evaluation),
         intervened=len(sample_rows(evaluation.source, evaluation.rows)),
         notes=findings.data_notes(evaluation),
+        unsettled=groups.unsettled(dataset, np.array(evaluation.plan.baseline.rows)),
         flips={role: gallery.flip_cards(evaluation, result) for role, result in results.items()},
         right=gallery.heatmap_cards(evaluation, right=True),
         wrong=gallery.heatmap_cards(evaluation, right=False),

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from jcnn.data.batches import Batches
-from jcnn.data.selection import balancing_weights
 from jcnn.models.classifier import Check, Classifier, Spec, is_right
 from jcnn.training.loop import diverged
 
@@ -76,11 +75,11 @@ def _luck(views: list[Batches]) -> float:
 
 
 def _score(model: Classifier, views: list[Batches]) -> tuple[float, float]:
-    """Return the accuracy and the Brier score, both balanced over classes."""
+    """Return the accuracy and the Brier score, both balanced as the views are."""
     probabilities, targets = map(
         torch.cat, zip(*(predict(model, view) for view in views), strict=True)
     )
-    weights = balancing_weights(targets.numpy())
+    weights = np.concatenate([view.weights(balance=True) for view in views])
     right = is_right(model.decide(probabilities), targets, multilabel=model.spec.multilabel)
     errors = ((probabilities - targets.float()) ** 2).mean(1)
     return float(np.average(right, weights=weights)), float(np.average(errors, weights=weights))

@@ -31,7 +31,7 @@ class FineTune:
         if tuning.head_pace:
             self.head_boost = tuning.head_pace / self._feature_size() / plan.learning_rate
         rows = selection.split_rows(source.dataset, "val")
-        self._val = Batches(source=source, rows=rows, seed=0)
+        self._val = Batches(source=source, rows=rows, seed=0, balance_groups=plan.balance_groups)
 
     def validation(self) -> list[Batches]:
         """Validation images share any shortcut, so a model that swaps is also judged on swaps."""
@@ -71,4 +71,5 @@ def _training_batches(plan: ModelPlan, source: Source) -> Batches:
         margins=source.evidence.summary.margins,
         placement=Augmentation(**tuning.placement) if tuning.placement else None,
         tile=tile,
+        balance_groups=plan.balance_groups,
     )

@@ -15,6 +15,7 @@ from jcnn.models.classifier import Classifier, Spec
 from jcnn.models.looks import create_look
 from jcnn.models.token_heads import PeakHead, TokenHead
 from jcnn.plan import ModelPlan
+from jcnn.training import erasure
 from jcnn.training.checkpoints import Checkpoints
 from jcnn.training.linear import fit_linear
 
@@ -54,7 +55,12 @@ class FrozenFit:
         val = selection.split_rows(dataset, "val")
         keys = store.add_rows(dataset, np.append(rows, val))
         self.batches = TokenBatches(
-            source=source, rows=rows, seed=plan.seed, store=store, keys=keys
+            source=source,
+            rows=rows,
+            seed=plan.seed,
+            store=store,
+            keys=keys,
+            balance_groups=plan.balance_groups,
         )
         self._val, self._look = replace(self.batches, rows=val), look
         self._training, self._validation = [self.batches], [self._val]
@@ -93,7 +99,7 @@ class FrozenFit:
             weight = weight / torch.from_numpy(spread)
             head.start_from(weight, bias - weight @ torch.from_numpy(centre))
             return
-        _centre_maps(vectors, weights)
+        vectors = self._without_nuisance(vectors, weights)
         examples = _examples(head, self._validation, balance=True)
         val_vectors, val_targets, val_weights = map(torch.from_numpy, examples)
 
@@ -107,15 +113,18 @@ class FrozenFit:
         )
         head.start_from(*min(fits, key=brier))
 
+    def _without_nuisance(self, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Erase what tells the groups apart, and what all patches share.
 
-def _centre_maps(vectors: np.ndarray, weights: np.ndarray) -> None:
-    """Remove the direction that all patches share, in place.
-
-    A weight along it would stand in for the bias, and leave some class's map dark everywhere.
-    """
-    _, means = np.split(vectors, 2, 1)
-    common = weights @ means
-    means -= np.outer(means @ common / (common @ common + 1e-12), common)
+        A weight along the last would stand in for the bias, and leave some class's map dark.
+        """
+        views = self._training
+        shared = np.average(vectors, 0, weights)
+        shared[: len(shared) // 2] = 0  # That half is the summary's.
+        kinds = np.concatenate([view.kinds for view in views])
+        groups = np.concatenate([view.groups for view in views])
+        shifts = erasure.group_directions(vectors, kinds, groups, weights)
+        return erasure.erase(vectors, np.vstack([shared, shifts]))
 
 
 def _swapped(view: TokenBatches, training: np.ndarray, most: int, seed: int) -> list[TokenBatches]:
@@ -137,6 +146,5 @@ def _examples(head: TokenHead, views: list[TokenBatches], *, balance: bool) -> l
     for view, share in zip(views, (1 - SWAP_SHARE, SWAP_SHARE), strict=False):
         vectors = [head.describe(part).cpu() for part in view.store.batches(view.keys[view.rows])]
         targets = view.source.dataset.targets[view.rows]
-        weights = selection.balancing_weights(targets) if balance else np.ones(len(targets))
-        parts.append((torch.cat(vectors).numpy(), targets, share * weights / weights.sum()))
+        parts.append((torch.cat(vectors).numpy(), targets, share * view.weights(balance=balance)))
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
