@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jcnn.adapters.load import open_model
     from jcnn.evaluation.predict import predict
+    from jcnn.evaluation.python_audit import audit
     from jcnn.explain.causal import causal_effects
     from jcnn.explain.methods import attribute
     from jcnn.models.classifier import load_model
     from jcnn.models.heads import ClassMapHead, FeatureMapHead
     from jcnn.models.losses import jcnn_c_loss, jcnn_f_loss, share_inside
     from jcnn.report.heatmaps import plot_curves
-    from jcnn.shortcuts.material import audit
 
 __version__ = "0.3.0"
 __all__ = [
@@ -35,7 +35,7 @@ _HOMES = (
     "models.classifier",
     "adapters.load",
     "evaluation.predict",
-    "shortcuts.material",
+    "evaluation.python_audit",
     "explain.causal",
     "explain.methods",
     "report.heatmaps",

@@ -11,7 +11,7 @@ from torchvision.transforms.functional import to_tensor
 from typer.testing import CliRunner
 
 import jcnn
-from jcnn.adapters.classes import adopt_classes, matching
+from jcnn.adapters.classes import for_data, matching
 from jcnn.cli.main import app
 from jcnn.errors import DataError, SettingsError
 from tests.foreign import UINT8, colour_onnx
@@ -66,9 +66,8 @@ def test_classes_match_across_case_order_plurals_and_synonyms(tmp_path):
     assert [np.flatnonzero(column).tolist() for column in found.T] == [[3], [4], [0], [1], []]
     model = jcnn.open_model(colour_onnx(tmp_path / "m.onnx", RED_LESS_BLUE))
     with pytest.raises(DataError, match="2 outputs, and its files do not name them"):
-        adopt_classes(model, ["a", "b", "c"])
-    adopt_classes(model, ["cat", "dog"])
-    assert model.classes == ["cat", "dog"]
+        for_data(model, ["a", "b", "c"], multilabel=False)
+    assert for_data(model, ["cat", "dog"], multilabel=False).classes == ["cat", "dog"]
 
 
 @pytest.fixture(scope="module")

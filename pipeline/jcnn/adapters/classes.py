@@ -1,5 +1,6 @@
 """Match a model's classes with those of a data set."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -27,19 +28,21 @@ def matching(own: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     return same
 
 
-def adopt_classes(model: AnyModel, classes: list[str]) -> None:
-    """Make sure that the model knows all these classes, naming its outputs if nothing has."""
-    unknown = np.flatnonzero(~matching(model.classes, classes).any(0))
+def for_data(model: AnyModel, classes: list[str], *, multilabel: bool) -> AnyModel:
+    """Return the model with its outputs named after the data's classes, if nothing names them."""
+    model = copy.copy(model)
+    if not model.is_jcnn and not model.thresholds:  # Few formats record it, and the labels show it.
+        model.multilabel = multilabel
+    own, unknown = model.classes, np.flatnonzero(~matching(model.classes, classes).any(0))
     if not len(unknown):
-        return
-    if len(model.classes) == len(classes) == 2 and model.classes[0] == f"not {model.classes[1]}":
-        if len(unknown) == 1:  # A lone score names one class, and the data names the other.
-            model.classes = [classes[unknown[0]], model.classes[1]]
-            return
-    elif "classes" not in model.origins and len(model.classes) == len(classes):
+        return model
+    if "classes" not in model.origins and len(own) == len(classes):
         model.classes = sorted(classes)
-        model.origins["classes"] = "assumed: the data's, in alphabetical order"
-        return
+        model.origins = model.origins | {"classes": "assumed: the data's, in alphabetical order"}
+        return model
+    if (len(classes), len(unknown)) == (2, 1) and own == [f"not {own[-1]}", own[-1]]:
+        model.classes = [classes[unknown[0]], own[-1]]  # A lone score names only one class.
+        return model
     names = [classes[column] for column in unknown]
     known = f"It knows {_some(model.classes)}.{suggest(names[0], model.classes)}"
     if "classes" not in model.origins:

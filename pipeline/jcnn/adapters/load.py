@@ -12,13 +12,15 @@ from torch.nn import functional
 from jcnn import layout
 from jcnn.adapters import folders
 from jcnn.adapters.model import (
+    FUNCTION,
     ROUNDING,
+    USUAL_SIZE,
     AnyModel,
     Function,
     Scores,
     Stored,
     in_unit_range,
-    logits_of,
+    scores_of,
 )
 from jcnn.adapters.onnx_file import read_onnx
 from jcnn.adapters.options import ModelOptions, checked
@@ -28,8 +30,7 @@ from jcnn.models.classifier import Classifier, keeping_modes, load_model
 
 ModelLike = str | Path | nn.Module | Callable[[Tensor], Any]
 
-USUAL_SIZE = (224, 224)
-PARTS = {"geometry": {"size", "resize"}, "values": {"white", "mean", "std"}}
+PARTS = {"geometry": {"size", "resize", "crop"}, "values": {"white", "mean", "std"}}
 OTHER_FRAMEWORKS = (".h5", ".keras", ".pb", ".tflite")
 
 
@@ -60,7 +61,7 @@ def open_model(model: ModelLike, **options: Unpack[ModelOptions]) -> AnyModel:
     }
     if isinstance(stored.network, Classifier) and (given or output):
         raise SettingsError("A jcnn model holds its own preprocessing. Leave those options out.")
-    usual: dict[str, Any] = {"size": USUAL_SIZE} if isinstance(model, str | Path) else {}
+    usual: dict[str, Any] = {"size": None if stored.kind == FUNCTION else USUAL_SIZE}
     preprocessing = Preprocessing(**usual | stored.preprocessing | given)
     if (
         preprocessing.channels == "grey"
@@ -72,9 +73,9 @@ def open_model(model: ModelLike, **options: Unpack[ModelOptions]) -> AnyModel:
         count = len(stored.network.spec.classes)
     else:
         scores = _probe(stored, preprocessing)
-        count, bounded = scores.shape[1], in_unit_range(scores)
+        count = scores.shape[1]
         adds_up = bool(((scores.sum(1) - 1).abs() < ROUNDING).all())
-        seen: Scores = "probabilities" if bounded else "logits"
+        seen: Scores = "probabilities" if in_unit_range(scores) else "logits"
         origins["output"] = "given" if output else "judged by its values"
         output = output or stored.output or seen
         if output == "probabilities" and count > 1 and not adds_up:
@@ -108,7 +109,7 @@ def _read(model: ModelLike) -> Stored:
             grey_scale=spec.grey_scale,
         )
     if not isinstance(model, str | Path):
-        return Stored(network=as_module(model), kind="function")
+        return Stored(network=as_module(model), kind=FUNCTION)
     path = Path(model).expanduser()
     if not path.exists():
         raise DataError(
@@ -150,12 +151,10 @@ def _probe(stored: Stored, preprocessing: Preprocessing) -> Tensor:
         functional.interpolate(torch.rand(2, 3, cells, cells, generator=generator), size).round()
         for cells in (1, 4, 16, 64)
     ]
-    weight = next(stored.network.parameters(), pictures[0])
     try:
         with keeping_modes(stored.network):
             network = stored.network.eval()
-            inputs = (preprocessing(pair.to(weight.device)) for pair in pictures)
-            return torch.cat([logits_of(network(pair)) for pair in inputs]).float()
+            return torch.cat([scores_of(network, preprocessing(pair)) for pair in pictures])
     except (RuntimeError, ValueError, AssertionError) as error:
         raise DataError(
             f"The {stored.kind} fails on images of {size[1]}x{size[0]}: "

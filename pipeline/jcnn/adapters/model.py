@@ -1,7 +1,8 @@
 """Any classifier as a module from pictures to logits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import groupby, islice
 from typing import Any, Literal
 
 import torch
@@ -16,6 +17,8 @@ from jcnn.models.heads import Output
 
 Scores = Literal["logits", "probabilities"]
 
+FUNCTION = "function"
+USUAL_SIZE = (224, 224)
 TINY = 1e-30  # Keeps the logarithm of a probability of zero finite.
 ROUNDING = 1e-2  # How far probabilities in half precision or 8 bits can be off.
 
@@ -77,22 +80,31 @@ class AnyModel(nn.Module):
     def is_jcnn(self) -> bool:
         return isinstance(self.network, Classifier)
 
+    def place(self, device: Device) -> None:
+        """Move a model that came from files. A caller's own module stays where it is."""
+        if self.is_jcnn:
+            device.place(self)
+        elif self.kind != FUNCTION:
+            self.to(device.where)
+
     def forward(self, pictures: Tensor) -> Tensor | Output:
         """A jcnn model also returns its maps."""
         if self.is_jcnn:
             return self.network(self.preprocessing(pictures))
-        parts = pictures.split(images_a_batch(self.preprocessing.size or (224, 224)))
-        scores = [logits_of(self.network(self.preprocessing(part))) for part in parts]
-        return self._as_logits(torch.cat(scores).float())
+        parts = pictures.split(images_a_batch(self.preprocessing.size or USUAL_SIZE))
+        return torch.cat([self._logits(self.preprocessing(part)) for part in parts])
 
     @torch.no_grad()
-    def infer(self, pictures: Tensor, device: Device) -> Tensor:
-        """Return probabilities, on the CPU. Only jcnn's models are known to bear half precision."""
-        if isinstance(self.network, Classifier):
-            logits = self.network.infer(self.preprocessing(pictures), device).logits
-        else:
-            logits = self(pictures)
-        if logits.isnan().any():
+    def infer(self, pictures: Iterable[Tensor], device: Device) -> Tensor:
+        """Return the probabilities, on the CPU, for pictures (3, H, W) of any sizes."""
+        inputs, parts = (self.preprocessing(picture[None]) for picture in pictures), []
+        for size, alike in groupby(inputs, key=lambda one: (one.shape[2], one.shape[3])):
+            while batch := list(islice(alike, images_a_batch(size))):
+                if isinstance(self.network, Classifier):  # Others may not bear half precision.
+                    parts.append(self.network.infer(torch.cat(batch), device).logits)
+                else:
+                    parts.append(self._logits(torch.cat(batch)))
+        if (logits := torch.cat(parts)).isnan().any():
             raise DataError(f"The {self.kind} answers NaN. Check its weights, --mean and --std.")
         return self.probabilities(logits).cpu()
 
@@ -117,7 +129,8 @@ class AnyModel(nn.Module):
             *(f"{line} ({self.origins.get(part, 'assumed')})" for part, line in lines.items()),
         ]
 
-    def _as_logits(self, scores: Tensor) -> Tensor:
+    def _logits(self, inputs: Tensor) -> Tensor:
+        scores = scores_of(self.network, inputs)
         lone = scores.shape[1] == 1
         if self.output == "probabilities":
             if not in_unit_range(scores):
@@ -132,6 +145,12 @@ class AnyModel(nn.Module):
         return scores
 
 
+def scores_of(network: nn.Module, inputs: Tensor) -> Tensor:
+    """Run a network where its weights are, or else on the CPU."""
+    weight = next(network.parameters(), torch.zeros(0))
+    return logits_of(network(inputs.to(weight).contiguous())).float().to(inputs.device)
+
+
 def logits_of(output: Any) -> Tensor:
     """Return (batch, scores) from a tensor, an array, a tuple, or anything that has `logits`."""
     logits = output["logits"] if isinstance(output, dict) else getattr(output, "logits", output)
@@ -142,4 +161,4 @@ def logits_of(output: Any) -> Tensor:
 
 
 def in_unit_range(scores: Tensor) -> bool:
-    return not ((scores < -ROUNDING) | (scores > 1 + ROUNDING)).any()
+    return not ((scores < 0) | (scores > 1 + ROUNDING)).any()

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from jcnn import __version__, layout
-from jcnn.cli import annotate, explain, options, service, study
-from jcnn.errors import DataError, SettingsError, exit_on_error
+from jcnn.cli import annotate, audit, explain, options, service, study
+from jcnn.errors import DataError, exit_on_error
 from jcnn.startup import spare_the_collector
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (explain, study, annotate, service):
+for group in (audit, explain, study, annotate, service):
     app.add_typer(group.commands)
 
 
@@ -99,42 +99,6 @@ def predict(
         print(f"Wrote {len(table)} answers to {csv}.")
     if faults or not len(table):
         raise DataError("\n".join(map(str, faults)) or "No images were found. Check the paths.")
-
-
-@app.command()
-def audit(
-    model: Annotated[str | None, typer.Argument(metavar="[DIR_OR_URI]", help=options.MODEL)] = None,
-    images: Annotated[Path | None, options.IMAGES] = None,
-    annotations: options.Annotations = None,
-    labels: options.Labels = None,
-    foreground: options.Foreground = "auto",
-    changes: options.Changes = None,
-    json: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also save the figures.")
-    ] = None,
-) -> None:
-    """Test a model for a shortcut, on the project's held-out images or on other folders."""
-    if images is None and (annotations or labels or changes or foreground != "auto"):
-        raise SettingsError(
-            "--annotations, --labels, --foreground and --set describe other data than the "
-            "project's. Name its folder with --images, or leave them out."
-        )
-    from jcnn import config, device, files
-    from jcnn.project.lifecycle import find_project
-    from jcnn.report.findings import audit_lines
-    from jcnn.shortcuts import folders
-    from jcnn.tracking.models import open_model
-
-    device.keep_freed_memory()
-    classifier = open_model(model)
-    if images is None:
-        result = folders.audit_on_project(classifier, find_project())
-    else:
-        values = options.settings_for(images, annotations, labels, foreground, changes)
-        result = folders.audit_on_folders(classifier, config.load(overrides=values))
-    print(*audit_lines(result), sep="\n")
-    if json:
-        files.write_json(json, result.figures())
 
 
 @app.command()

@@ -42,7 +42,7 @@ def compare(
     material = replace(held_out_material(source), subjects=known)
     swapped, kept_shares = np.full_like(unchanged, np.nan), []
     for batch, _, kept, views in material.swaps(material.movable(), [False] * BACKGROUNDS, 0):
-        said = np.array([[answer(view).numpy() for view in views] for answer in answers])
+        said = np.array([[answer(view, batch).numpy() for view in views] for answer in answers])
         swapped[:, np.searchsorted(rows, batch)] = right(said, batch).mean(1)
         kept_shares += kept.float().mean((1, 2, 3)).tolist()
     return Comparison(
@@ -61,5 +61,8 @@ def _answer_unchanged(
 ) -> np.ndarray:
     own = dataset.at(model.spec.size, model.spec.grey_scale)  # As `predict` would read them.
     answer = answering(model, own, device)
-    batches = (to_unit_range(device.upload(own.images(batch))) for batch in chunks(rows, own.size))
-    return np.concatenate([answer(images).numpy() for images in batches])
+    said = [
+        answer(to_unit_range(device.upload(own.images(batch))), batch)
+        for batch in chunks(rows, own.size)
+    ]
+    return np.concatenate(said)

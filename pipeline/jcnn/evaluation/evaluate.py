@@ -1,7 +1,6 @@
 """Judge a guided model and its plain twin on the test split."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,16 @@ from jcnn.data.evidence import Evidence
 from jcnn.data.features import use_store
 from jcnn.data.source import Source, chunks
 from jcnn.device import choose_device
+from jcnn.evaluation import checks
 from jcnn.evaluation.causal_share import causal_share, sample_rows
-from jcnn.evaluation.metrics import Scores, score
+from jcnn.evaluation.metrics import Scores, score_rows
 from jcnn.intervals import Estimate, rounded
 from jcnn.models import losses
 from jcnn.models.classifier import Classifier
 from jcnn.plan import Plan
 from jcnn.shortcuts.audit import Audit, run_audit
-from jcnn.shortcuts.material import held_out_material
+from jcnn.shortcuts.effects import Effect
+from jcnn.shortcuts.material import answering, held_out_material
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class Result:
     causal_share: Estimate | None
     combined_loss: float | None
     audit: Audit
+    effects: list[Effect]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,9 +86,9 @@ def evaluate(
     models = [plain] if guided.spec == plain.spec else [guided, plain]
     for model in models:
         use_store(model, dataset.cache_dir, device)
-    answers = [partial(model.answer, device=device) for model in models]
+    answers = [answering(model, dataset, device) for model in models]
     audits = run_audit(answers, held_out_material(source))
-    results = [_test(*pair, source, rows) for pair in zip(models, audits, strict=True)]
+    results = [_test(*pair, scan, source, rows) for pair in zip(models, audits, strict=True)]
 
     counts = dataset.targets[plan.baseline.rows].sum(0)
     constant = (np.arange(len(counts)) == counts.argmax()) | dataset.multilabel
@@ -97,11 +99,13 @@ def evaluate(
         rows=rows,
         guided=results[0],
         baseline=results[-1],
-        constant=_score(np.tile(constant, (len(rows), 1)), None, dataset, rows),
+        constant=score_rows(np.tile(constant, (len(rows), 1)), None, dataset, rows),
     )
 
 
-def _test(model: Classifier, audit: Audit, source: Source, rows: np.ndarray) -> Result:
+def _test(
+    model: Classifier, swap: Audit, scan: Scan | None, source: Source, rows: np.ndarray
+) -> Result:
     dataset = source.dataset
     targets = torch.from_numpy(dataset.targets)
     all_logits, mask_losses = [], []
@@ -119,31 +123,19 @@ def _test(model: Classifier, audit: Audit, source: Source, rows: np.ndarray) -> 
     answers = model.decide(probabilities).numpy()
     class_loss = float(losses.class_loss(logits, targets[rows], multilabel=dataset.multilabel))
     mask_loss = float(np.mean(mask_losses)) if mask_losses else None
+    scores = score_rows(answers, probabilities.numpy(), dataset, rows)
+    answer = answering(model, dataset, source.device)
+    effects = checks.effects_on_held_out(answer, answers, scan, source, swap) if scan else []
     return Result(
         model=model,
         probabilities=probabilities.numpy(),
         answers=answers,
-        scores=_score(answers, probabilities.numpy(), dataset, rows),
+        scores=scores,
         in_mask_share=None if mask_loss is None else 1 - mask_loss,
         causal_share=causal_share(model, source, sample_rows(source, rows)),
         combined_loss=None if mask_loss is None else (class_loss + mask_loss) / 2,
-        audit=audit,
-    )
-
-
-def _score(
-    answers: np.ndarray, probabilities: np.ndarray | None, dataset: Dataset, rows: np.ndarray
-) -> Scores:
-    groups, targets = dataset.manifest["group"].iloc[rows], dataset.targets[rows]
-    units = dataset.manifest["unit"].to_numpy()[rows]
-    return score(
-        answers,
-        probabilities,
-        targets,
-        dataset.classes,
-        groups,
-        units,
-        multilabel=dataset.multilabel,
+        audit=checks.complete(swap, scan, effects, scores),
+        effects=effects,
     )
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from sklearn.metrics import f1_score, roc_auc_score
 
+from jcnn.data.dataset import Dataset
 from jcnn.intervals import Estimate, proportion
 from jcnn.models.classifier import is_right
 
@@ -56,6 +57,17 @@ def score(
         precision=[proportion(true[said], units[said]) for said, true in columns],
         confusion=targets.T.astype(int) @ answers.astype(int),
         cells=dict(sorted(cells.items(), key=lambda item: item[1].value)),
+    )
+
+
+def score_rows(
+    answers: np.ndarray, probabilities: np.ndarray | None, dataset: Dataset, rows: np.ndarray
+) -> Scores:
+    """As `score`, against a data set's labels."""
+    groups, targets = dataset.manifest["group"].iloc[rows], dataset.targets[rows]
+    units, classes = dataset.manifest["unit"].to_numpy()[rows], dataset.classes
+    return score(
+        answers, probabilities, targets, classes, groups, units, multilabel=dataset.multilabel
     )
 
 

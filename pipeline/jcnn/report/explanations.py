@@ -66,7 +66,7 @@ class Explainer:
                 f"--regions {self.regions} is no mask file. Otherwise use superpixels, grid or "
                 "pixels, with a count as in grid:100."
             )
-        choose_device().place(self.model)
+        self.model.place(choose_device())
 
     def each(self, paths: Sequence[Path]) -> Iterator[str]:
         """Explain the images in turn, with a line on each. Faulty files are named at the end."""

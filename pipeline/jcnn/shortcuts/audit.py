@@ -18,10 +18,11 @@ from jcnn.data.pairing import Pairing
 from jcnn.data.selection import strata
 from jcnn.intervals import Estimate, rounded
 from jcnn.models.classifier import is_right
-from jcnn.shortcuts.verdict import judge
+from jcnn.shortcuts.verdict import Check, judge
 
-Answer = Callable[[Tensor], Tensor]
-"""From images (batch, 3, H, W) in [0, 1] to the classes answered, as booleans (batch, classes)."""
+Answer = Callable[[Tensor, np.ndarray], Tensor]
+"""From images (batch, 3, H, W) in [0, 1], and the rows that they were made from, to the classes
+answered, as booleans (batch, classes)."""
 
 MOST_ROUNDS = 2  # Each pastes every image on one background of its class, and one of another.
 PRECISION, RELATIVE_PRECISION = 0.04, 0.2  # A gap that is known so well needs no further round.
@@ -54,7 +55,7 @@ class Material(Pairing):
 
 @dataclass(frozen=True)
 class Flip:
-    """An image answered rightly on its own class's background, and wrongly on another's."""
+    """An image answered rightly as a control, and wrongly with what goes with another class."""
 
     row: int
     on_own: Tensor
@@ -64,16 +65,43 @@ class Flip:
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """The accuracies are balanced over classes. All are None where nothing could be swapped."""
+    """All that was tested on one model.
 
-    uses_shortcut: bool | None
-    reason: str
+    The accuracies are the swap's, balanced over classes. All are None where nothing was swapped.
+
+    Attributes:
+        background: What the swap showed.
+        others: What else was checked.
+        searched: What the scan looked for in the data.
+        untested: What was not looked for, and why.
+    """
+
+    background: Check
+    others: tuple[Check, ...] = ()
+    searched: tuple[str, ...] = ()
+    untested: tuple[str, ...] = ()
     images: int = 0
     same_class: Estimate | None = None
     other_class: Estimate | None = None
     background_only: Estimate | None = None
     gap: Estimate | None = None
     flips: list[Flip] = field(default_factory=list, repr=False)
+
+    @property
+    def decisive(self) -> Check:
+        """The check that gives the verdict: any that shows a shortcut, or else any left open."""
+        checks = (*self.others, self.background)
+        found = (one for outcome in (True, None) for one in checks if one.shortcut is outcome)
+        return next(found, self.background)
+
+    @property
+    def uses_shortcut(self) -> bool | None:
+        """False only if no check speaks against the model, and None if one cannot tell."""
+        return self.decisive.shortcut
+
+    @property
+    def reason(self) -> str:
+        return self.decisive.reason
 
     def figures(self) -> dict[str, bool | float | None]:
         return {
@@ -87,11 +115,13 @@ class Audit:
         }
 
     def sentence(self, subject: str) -> str:
-        return {
-            True: f"{subject} uses a shortcut: {self.reason}.",
-            False: f"{subject} shows no shortcut: {self.reason}.",
-            None: f"{subject} cannot be judged: {self.reason}.",
-        }[self.uses_shortcut]
+        if self.uses_shortcut:
+            return f"{subject} uses a shortcut: {self.reason}."
+        if self.uses_shortcut is False:
+            return f"{subject} was tested, and no background shortcut was found: {self.reason}."
+        if self.background.shortcut is False:
+            return f"{subject} is not cleared, though no swap showed a shortcut: {self.reason}."
+        return f"{subject} cannot be judged: {self.reason}."
 
 
 def run_audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
@@ -109,7 +139,7 @@ def _settle(answer: Answer, audit: Audit, material: Material) -> Audit:
     if not wider.uses_shortcut:
         return audit
     reason = f"with {wider.images - audit.images} training images added, {wider.reason}"
-    return replace(audit, uses_shortcut=True, reason=reason)
+    return replace(audit, background=wider.background._replace(reason=reason))
 
 
 @dataclass
@@ -124,7 +154,7 @@ class _Trial:
 
     def score(self, rows: np.ndarray, views: list[Tensor], material: Material) -> None:
         """`views` are on a background of the class, of another and, at first, without evidence."""
-        said = torch.stack([self.answer(view).cpu() for view in views], 1)
+        said = torch.stack([self.answer(view, rows).cpu() for view in views], 1)
         targets = torch.from_numpy(material.targets[rows])[:, None]
         right = is_right(said, targets, multilabel=material.multilabel).numpy()
         for scores, column in zip(
@@ -142,8 +172,8 @@ class _Trial:
 def _audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
     subjects = material.movable()
     if not len(subjects):
-        reason = "a swap needs masks on held-out images of at least two classes"
-        return [Audit(uses_shortcut=None, reason=reason) for _ in answers]
+        reason = "a swap needs masks on images of at least two classes"
+        return [Audit(background=Check(None, reason)) for _ in answers]
 
     subjects = subjects[np.argsort(material.lots[subjects])]
     trials, audits = dict(enumerate(map(_Trial, answers))), dict[int, Audit]()
@@ -179,11 +209,9 @@ def _summarise(trial: _Trial, subjects: np.ndarray, kept: float, material: Mater
         ";".join(np.array(material.classes)[kinds[group]]) or "no label": estimate
         for group, estimate in intervals.differences_by_group(losses, groups, units).items()
     }
-    uses_shortcut, reason = judge(gap, class_gaps, same_class, chance, kept, material.quality)
     background_only = np.concatenate(trial.background_only)
     return Audit(
-        uses_shortcut=uses_shortcut,
-        reason=reason,
+        background=judge(gap, class_gaps, same_class, chance, kept, material.quality),
         images=len(groups),
         same_class=same_class,
         other_class=intervals.balanced_proportion(other.mean(0), groups, units),

@@ -1,0 +1,164 @@
+"""Test each of a scan's findings on a model: take it from its carriers, and give it to others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from jcnn import intervals
+from jcnn.data import selection
+from jcnn.data.source import Source, chunks
+from jcnn.device import to_unit_range
+from jcnn.intervals import Estimate, rounded
+from jcnn.shortcuts.audit import Answer, Flip
+from jcnn.shortcuts.scan.findings import Finding
+from jcnn.shortcuts.scan.interventions import Pair, ShiftQuality
+from jcnn.shortcuts.verdict import Check, judge_counterexamples, judge_effect
+
+ROUNDS = (24, 48, 96)  # The images on each side after each round. A settled test stops.
+FLIPS_A_SIDE = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """How far a finding moves a model toward the finding's class, as a share of the answers.
+
+    Attributes:
+        removed: The fall in that answer on carriers that lose the finding.
+        added: Its rise on images of other classes that get it.
+        mean: Of those two. All three are None where no image was changed.
+    """
+
+    finding: Finding
+    check: Check
+    images: int = 0
+    removed: Estimate | None = None
+    added: Estimate | None = None
+    mean: Estimate | None = None
+    flips: Sequence[Flip] = field(default=(), repr=False)
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "model_follows": self.check.shortcut,
+            "reason": self.check.reason,
+            "effect": rounded(self.mean),
+            "effect_low": rounded(self.mean.low if self.mean else None),
+            "effect_high": rounded(self.mean.high if self.mean else None),
+            "effect_of_removing": rounded(self.removed),
+            "effect_of_adding": rounded(self.added),
+            "images_changed": self.images,
+        }
+
+
+@torch.no_grad()
+def intervene(answer: Answer, finding: Finding, source: Source, rows: np.ndarray) -> Effect:
+    """Measure the effect of a finding that lies in the pixels, on as few of `rows` as settle it."""
+    change, dataset = finding.intervention, source.dataset
+    assert change is not None
+    column, units = dataset.classes.index(finding.label), dataset.manifest["unit"].to_numpy()
+    carriers, others = (_in_order(source, one, rows) for one in (change.removable, change.addable))
+    trials = {
+        name: (
+            _Trial(answer, source, column, edit, own),
+            _Trial(answer, source, column, edit, rest),
+        )
+        for name, edit, own, rest in (
+            ("removed", change.remove, carriers, others),
+            ("added", change.add, others, carriers),
+        )
+        if len(own)
+    }
+    if not trials:
+        return untested(finding, "no held-out image can take it or lose it")
+    for count in ROUNDS:
+        losses, tried = [], [trial.rows[:count] for trial, _ in trials.values()]
+        for trial, mirror in trials.values():
+            losses.append(trial.losses(count))
+            # Blur or noise can cost any model accuracy. That shows in the opposite classes too,
+            # where the same edit would only help a model that follows it.
+            if isinstance(change, ShiftQuality) and losses[-1].sum() > 1 and len(mirror.rows):
+                harm = np.clip(mirror.losses(count).mean(), 0, losses[-1].mean())
+                losses[-1] = losses[-1] - harm
+        sides = np.repeat(np.arange(len(tried)), list(map(len, tried)))
+        scores = np.concatenate(losses), sides, units[np.concatenate(tried)]
+        mean = intervals.balanced_difference(*scores)
+        by_side = dict(zip(trials, intervals.differences_by_group(*scores).values(), strict=True))
+        check = judge_effect(_name(finding), finding.label, mean, by_side)
+        if check.shortcut is not None:
+            break
+    return Effect(
+        finding=finding,
+        check=check,
+        images=len(sides),
+        mean=mean,
+        flips=[flip for trial, _ in trials.values() for flip in trial.flips],
+        **by_side,
+    )
+
+
+def observe(said: np.ndarray, finding: Finding, source: Source, rows: np.ndarray) -> Effect:
+    """For a finding in the files, compare a class's images that carry it with those that do not.
+
+    Args:
+        said: The model's answers to `rows` as they are, (rows, classes).
+    """
+    dataset = source.dataset
+    column, units = dataset.classes.index(finding.label), dataset.manifest["unit"].to_numpy()[rows]
+    carries, is_class = np.isin(rows, finding.carriers), dataset.targets[rows, column]
+    gaps = [
+        intervals.difference_of_proportions(said[side, column], carries[side], units[side])
+        for side in (is_class, ~is_class)
+        if len(np.unique(carries[side])) == 2
+    ]
+    return Effect(finding=finding, check=judge_counterexamples(_name(finding), finding.label, gaps))
+
+
+def untested(finding: Finding, why: str) -> Effect:
+    reason = f"{_name(finding)} goes with {finding.label}, and was not tested, as {why}"
+    return Effect(finding=finding, check=Check(None, reason))
+
+
+def by_the_swap(finding: Finding, background: Check) -> Effect:
+    """Let the swap of backgrounds speak for scenery, which it moves with better masks."""
+    reason = f"{_name(finding)} goes with {finding.label}, and {background.reason}"
+    return Effect(finding=finding, check=background._replace(reason=reason))
+
+
+@dataclass
+class _Trial:
+    """One edit of some rows, made only as far as it is asked for."""
+
+    answer: Answer
+    source: Source
+    column: int
+    edit: Callable[..., Pair]
+    rows: np.ndarray
+    flips: list[Flip] = field(default_factory=list)
+    _losses: list[float] = field(default_factory=list)
+
+    def losses(self, count: int) -> np.ndarray:
+        """Return 1 where the edit makes the answer about the class wrong, and −1 where right."""
+        dataset = self.source.dataset
+        for batch in chunks(self.rows[len(self._losses) : count], dataset.size):
+            images = to_unit_range(self.source.device.upload(dataset.images(batch)))
+            pair, truth = self.edit(images, batch, dataset), dataset.targets[batch, self.column]
+            changed, control = (self.answer(view, batch).cpu().numpy() for view in pair)
+            lost = 1.0 * (control[:, self.column] == truth) - (changed[:, self.column] == truth)
+            self._losses += lost.tolist()
+            for at in np.flatnonzero(lost > 0)[: FLIPS_A_SIDE - len(self.flips)]:
+                pictures = pair.control[at].cpu().clone(), pair.changed[at].cpu().clone()
+                self.flips.append(Flip(int(batch[at]), *pictures, changed[at]))
+        return np.array(self._losses)
+
+
+def _in_order(source: Source, side: list[int], allowed: np.ndarray) -> np.ndarray:
+    """Shuffle the rows, so that every beginning has the classes in turn."""
+    dataset, rows = source.dataset, np.intersect1d(side, allowed).astype(int)
+    rows = rows[np.argsort(selection.lots(dataset, rows, 0))]
+    return rows[selection.in_turns(selection.strata(dataset.targets)[rows])]
+
+
+def _name(finding: Finding) -> str:
+    return finding.description[0].lower() + finding.description[1:]
