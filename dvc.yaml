@@ -20,7 +20,7 @@ stages:
     cmd: python -m stages.inventory
     always_changed: true
     deps: [stages/inventory.py, build/stamp.json, "${data.images}"]
-    params: [data.images, data.annotations, data.labels]
+    params: [data.images, data.annotations, data.artefacts, data.labels]
     outs: [build/inventory.json]
 
   convert:

@@ -9,6 +9,7 @@ data:
   images: data/demo/images # a folder, searched to any depth
   annotations: # files or folders that say where the evidence is; formats may be mixed
     - data/demo/masks
+  artefacts: [] # annotations that mark a shortcut instead, such as a logo or a ruler
   labels: data/demo/labels.csv # one file or several; null: any among the images; []: none
   columns: # of the labels files: a name, a list for label and unit, or null for none
     image: auto
@@ -21,6 +22,7 @@ data:
   uncertain: auto # what -1 or n/a in a 0/1 column means: leave-out, present or absent
   near_copies: true # keep other shots of one item, also mirrored or turned, in one split
   foreground: auto # label-map values or shape labels that count as evidence, such as [1, 3]
+  artefact_foreground: auto # the same for data.artefacts, such as [ruler]
   no_evidence: auto # classes with nothing to draw, such as [healthy]; [] for none
   size: auto # network input in pixels: one side, or [height, width]
   val_share: 0.1 # of new images; an image's split never changes once splits.csv holds it

@@ -94,6 +94,7 @@ class ColumnSettings(Section):
 class DataSettings(Section):
     images: Location
     annotations: Annotated[list[Location], BeforeValidator(_as_paths)]
+    artefacts: Annotated[list[Location], BeforeValidator(_as_paths)]
     labels: Location | list[Location] | None
     columns: ColumnSettings
     folders: Annotated[str, AfterValidator(_check_folders)]
@@ -101,6 +102,7 @@ class DataSettings(Section):
     uncertain: Literal["auto", "leave-out", "present", "absent"]
     near_copies: bool
     foreground: Names
+    artefact_foreground: Names
     no_evidence: Names
     size: Auto | Side | tuple[Side, Side]
     val_share: Share

@@ -92,6 +92,8 @@ class MasksPlan(Step):
         margins: The range of context that stays with the evidence in a swap.
         teachers: The rows whose drawn masks may be used.
         rows: The training rows that it reads besides; none where drawn masks are all it needs.
+        everywhere: Whether each image is known to hold what is masked, as with evidence.
+        artefacts: How the marked artefacts are found in all other images.
     """
 
     estimator: Literal["object-probe", "patch-probe", "segmenter"]
@@ -107,6 +109,8 @@ class MasksPlan(Step):
     mask_classes: list[str] | None
     teachers: list[int]
     rows: list[int]
+    everywhere: bool = True
+    artefacts: "MasksPlan | None" = None
 
 
 class FineTuning(Record):

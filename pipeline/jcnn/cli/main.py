@@ -48,6 +48,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make the project.")],
     images: Annotated[Path, options.IMAGES],
     annotations: options.Annotations = None,
+    artefacts: options.Artefacts = None,
     labels: options.Labels = None,
     foreground: options.Foreground = "auto",
     changes: options.Changes = None,
@@ -55,7 +56,7 @@ def init(
     """Make a project for your own images. They are read in place and never changed."""
     from jcnn.project.lifecycle import create_project
 
-    values = options.settings_for(images, annotations, labels, foreground, changes)
+    values = options.settings_for(images, annotations, labels, foreground, changes, artefacts)
     for remark in create_project(folder, values):
         print(remark)
     print(f"Made a project in {folder}. Go there and run `dvc repro`.")

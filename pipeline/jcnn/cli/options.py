@@ -5,12 +5,23 @@ from typing import Annotated, Any
 
 import typer
 
-PLACES = {"data.images", "data.annotations", "data.labels", "model.backbone", "model.mask_backbone"}
+PLACES = {
+    "data.images",
+    "data.annotations",
+    "data.artefacts",
+    "data.labels",
+    "model.backbone",
+    "model.mask_backbone",
+}
 IMAGES = typer.Option(metavar="DIR", help="The folder of images, searched to any depth.")
 MODEL = "A model folder or an MLflow URI. By default, the project's guided model."
 Annotations = Annotated[
     list[Path] | None,
     typer.Option(metavar="PATH", help="Masks, boxes or outlines. Repeat it to mix sources."),
+]
+Artefacts = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="Annotations that mark a shortcut, such as a logo."),
 ]
 Labels = Annotated[
     list[Path] | None,
@@ -31,6 +42,7 @@ def settings_for(
     labels: list[Path] | None,
     foreground: str,
     changes: list[str] | None,
+    artefacts: list[Path] | None = None,
 ) -> dict[str, Any]:
     """Return settings by dotted key. Paths are absolute, so that queued experiments find them."""
     from jcnn.config import parse_change
@@ -39,6 +51,7 @@ def settings_for(
     values: dict[str, Any] = {
         "data.images": str(images),
         "data.annotations": [str(path) for path in annotations or []],
+        "data.artefacts": [str(path) for path in artefacts or []],
         "data.labels": tables[0] if len(tables) == 1 else tables or None,
         "data.foreground": foreground,
         "model.pretrained": True,

@@ -55,6 +55,7 @@ class Batches:
         margins: The range of context that a swap keeps, as shares of the whole image's side.
         placement: Moves the evidence before it is pasted.
         tile: Train on squares of this side instead of whole images.
+        artefact_donors: Rows that lend their artefacts, or their lack of any. None for no exchange.
         balance_groups: Let each of a class's groups count alike.
     """
 
@@ -66,11 +67,14 @@ class Batches:
     margins: tuple[float, float] = (0.0, 0.0)
     placement: Augmentation | None = None
     tile: int | None = None
+    artefact_donors: np.ndarray | None = None
     balance_groups: bool = False
 
     def __post_init__(self) -> None:
         self._rng = np.random.default_rng(self.seed)
         self._strata = strata(self.source.dataset.targets)
+        if self.artefact_donors is not None:
+            self._marked = self.artefact_donors[self.source.evidence.marked()[self.artefact_donors]]
         if self.donors is not None:
             self._with_evidence = self.donors[self.source.located[self.donors]]
             cases = self.rows[~self.source.clear[self.rows]]
@@ -164,6 +168,15 @@ class Batches:
         return self.source.device.upload(margins.astype(np.float32))
 
     def _load(self, rows: np.ndarray) -> Scenes:
+        scenes = self._read(rows)
+        if (donors := self.artefact_donors) is None:
+            return scenes
+        lenders, decoys = (
+            self._read(self._rng.choice(p, len(rows))) for p in (donors, self._marked)
+        )
+        return scenes._replace(images=swap.exchange_artefacts(scenes, lenders, decoys))
+
+    def _read(self, rows: np.ndarray) -> Scenes:
         if self.tile:
             return self.source.tiles(rows, self.tile, self._rng, on_evidence=True)
         return self.source.scenes(rows)

@@ -33,7 +33,9 @@ class Dataset:
     def __init__(self, folder: Path, cache_dir: Path, size: Size = packing.PREVIEW) -> None:
         table, facts = manifest.read(folder)
         table = table.filter(table["left_out"].is_null())
-        self.manifest: pd.DataFrame = table.drop_columns(["masks", "left_out"]).to_pandas()
+        self.manifest: pd.DataFrame = table.drop_columns(
+            ["masks", "artefacts", "left_out"]
+        ).to_pandas()
         self.manifest["group"] = pd.Series(table["group"].to_pylist(), dtype=object)
         self.classes = facts.classes
         self.multilabel = facts.multilabel
@@ -62,6 +64,15 @@ class Dataset:
         other.__dict__.pop("_pixels", None)
         return other
 
+    def of_artefacts(self) -> "Dataset":
+        """Return the same images as one class, whose masks are the marked artefacts."""
+        other, marks = copy.copy(self), self._table["artefacts"].to_pylist()
+        other._runs = [runs and [runs] for runs in marks]
+        other.manifest = self.manifest.assign(annotation=["pixels" if m else "none" for m in marks])
+        other.classes, other.multilabel, other.no_evidence = ["artefact"], False, []
+        other.targets = np.ones((len(self), 1), bool)
+        return other
+
     @cached_property
     def data_hash(self) -> str:
         """A hash of the images, labels, masks and splits. Renaming files does not change it."""
@@ -74,8 +85,8 @@ class Dataset:
 
     @cached_property
     def _row_hashes(self) -> list[str]:
-        columns = self._table.select(["key", "labels", "split", "group", "annotation", "masks"])
-        return [files.hash_value(row) for row in columns.to_pylist()]
+        columns = ["key", "labels", "split", "group", "annotation", "masks", "artefacts"]
+        return [files.hash_value(row) for row in self._table.select(columns).to_pylist()]
 
     def images(self, rows: Rows) -> np.ndarray:
         """Return (rows, height, width, 3), uint8."""

@@ -27,8 +27,23 @@ class Summary(BaseModel):
     no_evidence: list[str] = []
     undrawn_classes: list[str] = []
     margins: tuple[float, float] = (0.0, 0.0)  # The context that stays with evidence in a swap.
+    marked: int = 0  # The training images on which artefacts are marked.
+    marks_quality: Quality | None = None
+    marks_found: int = 0  # The images in which they were then found.
 
     def sentences(self) -> list[str]:
+        if not self.marked:
+            return self._about_masks()
+        found = (
+            f"Artefacts are marked on {self.marked} images, and were found in {self.marks_found}."
+        )
+        if quality := self.marks_quality:
+            found += (
+                f" Of {quality.masks} marks that were left out, {quality.found:.0%} were found."
+            )
+        return [*(self._about_masks() if self.drawn else []), found]
+
+    def _about_masks(self) -> list[str]:
         if not self.drawn:
             return ["No training image has a mask, so nothing guides the model."]
         lines = [f"From {self.drawn} drawn masks, {self.estimator} estimated all others."]
@@ -52,7 +67,7 @@ class Evidence:
     """One mask stack a row of the manifest, eight pixels to the byte.
 
     Attributes:
-        bits: (rows, K + 1, H, W / 8). The last channel marks shortcut patches in the context.
+        bits: (rows, K + 1, H, W / 8). The last channel marks artefacts and shortcut patches.
         by_user: (rows, K), true where the mask is drawn.
         confidence: (rows,), the estimator's in [0, 1], or 1 where nothing was estimated.
         probe: The weights of the probe that estimated the masks, if one did.
@@ -87,12 +102,16 @@ class Evidence:
     def set_masks(self, rows: np.ndarray, masks: np.ndarray) -> None:
         self.bits[rows, :-1] = np.packbits(masks, axis=-1)
 
-    def set_shortcut_patches(self, rows: np.ndarray, marks: np.ndarray) -> None:
-        self.bits[rows, -1:] = np.packbits(marks, axis=-1)
+    def add_shortcut_patches(self, rows: np.ndarray, marks: np.ndarray) -> None:
+        self.bits[rows, -1:] |= np.packbits(marks, axis=-1)
 
     def located(self) -> np.ndarray:
         """Return (rows, K), true where the mask is not empty."""
         return self.bits[:, :-1].max((2, 3)) > 0
+
+    def marked(self) -> np.ndarray:
+        """Return (rows,), true for the images with an artefact or a shortcut patch."""
+        return self.bits[:, -1].max((1, 2)) > 0
 
     def digest(self) -> str:
         rest = files.hash_value([self.by_user.tolist(), self.confidence.tolist()])

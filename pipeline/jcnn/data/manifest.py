@@ -26,6 +26,7 @@ SCHEMA = pa.schema(
         "annotation": pa.string(),
         "mask_share": pa.float64(),  # Of the image; null if nothing was drawn.
         "masks": pa.list_(pa.string()),  # Runs at the image's size, one a plane; "" if empty.
+        "artefacts": pa.string(),  # Runs likewise; null if none is marked.
         "left_out": pa.string(),
     }
 )

@@ -5,7 +5,7 @@ An image keeps its backgrounds when others are added, and so their cached featur
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -31,6 +31,7 @@ class Pairing:
             learned from, where a background goes with a class.
         clear: (rows,), true for images with no evidence. A patch of them stands in for it.
         margin: The context kept with the evidence, as a share of the side.
+        marked: The rows that have artefacts. If given, those are swapped and not backgrounds.
     """
 
     load: Callable[[np.ndarray], Scenes]
@@ -40,9 +41,10 @@ class Pairing:
     donors: np.ndarray
     clear: np.ndarray
     margin: float = 0.0
+    marked: np.ndarray | None = None
 
     @classmethod
-    def of(cls, source: Source, donors: np.ndarray, **more: object) -> Self:
+    def of(cls, source: Source, donors: np.ndarray, **more: Any) -> Self:
         dataset = source.dataset
         return cls(
             load=source.scenes,
@@ -54,6 +56,10 @@ class Pairing:
             margin=float(np.mean(source.evidence.summary.margins)),
             **more,
         )
+
+    @classmethod
+    def of_artefacts(cls, source: Source, donors: np.ndarray, **more: Any) -> Self:
+        return cls.of(source, donors, marked=donors[source.evidence.marked()[donors]], **more)
 
     def swappable(self, rows: np.ndarray) -> np.ndarray:
         """Return the rows that can be swapped: none, unless two classes have masks."""
@@ -87,14 +93,23 @@ class Pairing:
             kept, pasted = self._kept(rows, scenes, shape_salt), []
             for same, salt in zip(same_class, salts, strict=True):
                 lenders = self.load(np.array([lender(row, same, salt) for row in rows]))
-                if self.margin:  # A spot leaves a small hole, and anatomy must stay in its place.
-                    backgrounds = swap.erase(lenders)
-                else:
-                    backgrounds = swap.paste(scenes.images, bars(scenes.images), scenery(lenders))
-                pasted.append(swap.paste(scenes.images, kept, backgrounds))
+                pasted.append(self._paste(rows, scenes, kept, lenders, shape_salt))
             yield rows, scenes, kept, pasted
 
+    def _paste(
+        self, rows: np.ndarray, scenes: Scenes, kept: Tensor, lenders: Scenes, salt: np.uint64
+    ) -> Tensor:
+        if self.marked is not None:
+            decoys = self.load(np.array([self._draw(self.marked, row, salt) for row in rows]))
+            return swap.exchange_artefacts(scenes, lenders, decoys)
+        if self.margin:  # A spot leaves a small hole, and anatomy must stay in its place.
+            return swap.paste(scenes.images, kept, swap.erase(lenders))
+        backgrounds = swap.paste(scenes.images, bars(scenes.images), scenery(lenders))
+        return swap.paste(scenes.images, kept, backgrounds)
+
     def _kept(self, rows: np.ndarray, scenes: Scenes, salt: np.uint64) -> Tensor:
+        if self.marked is not None:
+            return ~scenes.shortcut_patches
         if (clear := self.clear[rows]).any():
             with_evidence = self.donors[~self.clear[self.donors]]
             stand_ins = [self._draw(with_evidence, row, salt) for row in rows]

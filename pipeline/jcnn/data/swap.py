@@ -17,7 +17,7 @@ class Scenes(NamedTuple):
     evidence: Tensor
     """(batch, K, H, W), boolean. K is 1, or the number of classes for multi-label data."""
     shortcut_patches: Tensor
-    """(batch, 1, H, W), boolean: context that tells the class by itself."""
+    """(batch, 1, H, W), boolean: artefacts, and context that tells the class by itself."""
 
     def any_evidence(self) -> Tensor:
         return self.evidence.any(1, keepdim=True)
@@ -64,6 +64,17 @@ def erase(scenes: Scenes) -> Tensor:
     for level in reversed(pyramid):  # What a level cannot see, it takes from the coarser one.
         fill = level[:, :3] + (1 - level[:, 3:]) * _resize(fill, level)
     return paste(_resize(fill, hole), hole, scenes.images)
+
+
+def exchange_artefacts(scenes: Scenes, lenders: Scenes, decoys: Scenes) -> Tensor:
+    """Return the images with their own artefacts painted over, and the lenders' in their place.
+
+    An image that has none is painted over where its decoy has one, or the paint would tell.
+    """
+    has_own = scenes.shortcut_patches.any((2, 3), keepdim=True)
+    own = torch.where(has_own, scenes.shortcut_patches, decoys.shortcut_patches)
+    lent = erased_region(lenders._replace(evidence=lenders.shortcut_patches))
+    return paste(lenders.images, lent, erase(scenes._replace(evidence=own)))
 
 
 def paste(foregrounds: Tensor, regions: Tensor, backgrounds: Tensor) -> Tensor:

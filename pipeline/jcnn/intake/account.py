@@ -26,8 +26,10 @@ def write_up(samples: list[Sample], reading: Reading, survey: Survey) -> Account
     """Describe the samples. Before `convert`, they have neither splits nor copies."""
     usable = kept(samples)
     drawn = sum(bool(sample.masks) for sample in usable)
+    marked = sum(bool(sample.artefacts) for sample in usable)
+    marks = f", and {marked:,} with artefacts marked" if marked else ""
     topics = {
-        "Images": [f"{len(usable):,} are used, {drawn:,} of them with a mask."],
+        "Images": [f"{len(usable):,} are used, {drawn:,} of them with a mask{marks}."],
         "Classes": _classes(usable, reading),
         "Kept together": _units(usable),
         "Splits": _splits(usable, reading),
@@ -123,7 +125,7 @@ def _columns(reading: Reading) -> Iterator[str]:
         count = len(set(cells))
         if 1 < count <= min(MOST_GROUPS, len(cells) / 2) and not form_small_sets(cells):
             use = shlex.quote(setting("data.columns.group", name))
-            yield f"{name} ({count} values) is not used. To report the worst of them, set {use}."
+            yield f"{name} ({count} values) is not used. If it names sites or the like, set {use}."
         elif cells or not name.startswith("#"):
             others.append(textwrap.shorten(name, 60))
     if others:

@@ -11,6 +11,7 @@ from jcnn.data.cache import ArrayCache, Memo
 from jcnn.errors import DataError, SettingsError, suggest
 from jcnn.intake import (
     account,
+    artefacts,
     copies,
     groups,
     inventory,
@@ -24,6 +25,7 @@ from jcnn.intake import (
 )
 from jcnn.intake.account import Account
 from jcnn.intake.drawn import add_drawn
+from jcnn.intake.inventory import Inventory
 from jcnn.intake.labels import Reading
 from jcnn.intake.problems import Cause, Problem, describe
 from jcnn.intake.samples import Sample, kept
@@ -43,8 +45,7 @@ def convert(
     data = settings.data
     memo = Memo(packing.versioned(cache) / "facts")
     taken = inventory.take(data, cache, drawn)
-    survey = Survey(taken, data.foreground, memo)
-    everything, reading = _describe(survey, settings, memo)
+    survey, everything, reading = _describe(taken, settings, memo)
     problems = survey.problems
     if taken.drawn:
         problems += add_drawn(everything, taken.drawn, reading.multilabel, memo)
@@ -83,21 +84,24 @@ def convert(
 
 def preflight(settings: Settings) -> Account:
     """Return what is understood, or raise as `convert` would. Nothing is decoded or written."""
-    data, memo = settings.data, Memo(None)
-    taken = inventory.take_paths(data.images, data.annotations, data.labels_files, memory=None)
-    survey = Survey(taken, data.foreground, memo)
-    everything, reading = _describe(survey, settings, memo)
+    survey, everything, reading = _describe(
+        inventory.take(settings.data, None), settings, Memo(None)
+    )
     _require(kept(everything), survey.problems)
     _no_evidence(kept(everything), settings)
     survey.problems += _lost_classes(kept(everything), reading)
     return account.write_up(everything, reading, survey)
 
 
-def _describe(survey: Survey, settings: Settings, memo: Memo) -> tuple[list[Sample], Reading]:
+def _describe(
+    taken: Inventory, settings: Settings, memo: Memo
+) -> tuple[Survey, list[Sample], Reading]:
     """Return the samples with their masks and labels, and how those were read."""
+    survey = Survey(artefacts.hide(taken), settings.data.foreground, memo)
     everything = samples.from_survey(survey)
     masks.draw(everything, survey, memo)
-    return everything, labels.assign(everything, survey, settings.data)
+    artefacts.mark(everything, taken, survey, settings.data, memo)
+    return survey, everything, labels.assign(everything, survey, settings.data)
 
 
 def _require(usable: list[Sample], problems: list[Problem]) -> None:

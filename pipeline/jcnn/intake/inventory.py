@@ -45,11 +45,13 @@ class Inventory:
     labels: list[Source]
     class_lists: list[str]
     drawn: Source | None
+    artefacts: list[Source]
 
     def as_json(self) -> dict[str, Any]:
         return {
             "images": self.images.hashes,
             "annotations": [source.hashes for source in self.annotations],
+            "artefacts": [source.hashes for source in self.artefacts],
             "labels": [source.hashes for source in self.labels],
             "class_lists": self.class_lists,
             "drawn": self.drawn.hashes if self.drawn else {},
@@ -58,7 +60,7 @@ class Inventory:
 
 def check_sources(data: DataSettings) -> None:
     """Raise unless the images, annotations and labels are where the settings say."""
-    _check(data.images, data.annotations, data.labels_files)
+    _check(data.images, data.annotations, data.labels_files, data.artefacts)
 
 
 def check_names(data: DataSettings) -> None:
@@ -66,10 +68,12 @@ def check_names(data: DataSettings) -> None:
     walk(data.images)
 
 
-def take(data: DataSettings, cache_dir: Path, drawn: Path | None = None) -> Inventory:
+def take(data: DataSettings, cache_dir: Path | None, drawn: Path | None = None) -> Inventory:
     """List and hash the user's files. One whose size and times are unchanged is not read."""
-    memory = cache_dir / "hashes.json"
-    return take_paths(data.images, data.annotations, data.labels_files, memory, drawn)
+    memory = cache_dir and cache_dir / "hashes.json"
+    return take_paths(
+        data.images, data.annotations, data.labels_files, memory, drawn, data.artefacts
+    )
 
 
 def take_paths(
@@ -78,9 +82,10 @@ def take_paths(
     labels: Sequence[Path] | None,
     memory: Path | None,
     drawn: Path | None = None,
+    artefacts: Sequence[Path] = (),
 ) -> Inventory:
     """Take an inventory. Without a `memory` file no content is read, and paths stand for it."""
-    _check(images, annotations, labels or [])
+    _check(images, annotations, labels or [], artefacts)
     known: dict[str, list[str]] = files.read_json(memory) if memory and memory.exists() else {}
     seen: dict[str, list[str]] = {}
 
@@ -105,11 +110,14 @@ def take_paths(
         return Source(path, {name: content_hash(full) for name, full in found})
 
     sources = [source(path) for path in dict.fromkeys(annotations)]
-    with_text = [s.folder.resolve() for s in sources if any(n.endswith(".txt") for n in s.hashes)]
+    marks = [source(path) for path in dict.fromkeys(artefacts)]
+    with_text = [
+        s.folder.resolve() for s in sources + marks if any(n.endswith(".txt") for n in s.hashes)
+    ]
     lists = [content_hash(str(path)) for f in with_text if (path := class_lists.find(f, f))]
     own = source(drawn) if drawn and _has_drawn(drawn) else None
     tables = [source(path) for path in dict.fromkeys(labels or [])]
-    inventory = Inventory(source(images), sources, tables, lists, own)
+    inventory = Inventory(source(images), sources, tables, lists, own, marks)
     if memory and seen != known:
         files.write_json(memory, seen)
     return inventory
@@ -158,10 +166,13 @@ def _has_drawn(folder: Path) -> bool:
     return folder.is_dir()
 
 
-def _check(images: Path, annotations: Sequence[Path], labels: Sequence[Path]) -> None:
+def _check(
+    images: Path, annotations: Sequence[Path], labels: Sequence[Path], artefacts: Sequence[Path]
+) -> None:
     wanted = [
         ("data.images", "folder", images, images.is_dir()),
         *(("data.annotations", "file or folder", path, path.exists()) for path in annotations),
+        *(("data.artefacts", "file or folder", path, path.exists()) for path in artefacts),
         *(("data.labels", "file", path, path.is_file()) for path in labels),
     ]
     if faults := [

@@ -87,5 +87,6 @@ def _row(sample: Sample, facts: Facts, masks: list[str] | None) -> dict[str, Any
         "annotation": _annotation(sample, facts),
         "mask_share": sample.mask_share,
         "masks": masks,
+        "artefacts": sample.artefacts,
         "left_out": sample.left_out and sample.left_out.name,
     }

@@ -18,6 +18,7 @@ class Sample:
 
     Attributes:
         masks: Runs at the image's own size, by label; None if nothing was drawn.
+        artefacts: The runs of what is marked as a shortcut, if anything is.
         labels: None if unknown. Only in multi-label data can it be empty.
         ids: The patient, lesion or other item that it shows, under what names it, such as a
             column. They are never written out.
@@ -29,6 +30,7 @@ class Sample:
     header: Header
     index: int | None = None
     masks: dict[str, str] | None = None
+    artefacts: str | None = None
     outlined: bool = False
     mask_share: float | None = None
     labels: tuple[str, ...] | None = None

@@ -22,6 +22,7 @@ from jcnn.plan import MasksPlan
 from jcnn.progress import track
 
 PARTS = 5  # One part of the drawn masks at a time is left out to measure the estimates.
+FAINTEST_ARTEFACT = 0.25  # A probability. A missed one does more harm than a false one.
 
 
 class Estimator(Protocol):
@@ -36,6 +37,16 @@ class Estimator(Protocol):
 
 def propagate(plan: MasksPlan, dataset: Dataset) -> Evidence:
     """Return the drawn masks that the plan allows, with estimates for all other images."""
+    evidence = _spread(plan, dataset)
+    if plan.artefacts:
+        marks, summary = _spread(plan.artefacts, dataset.of_artefacts()), evidence.summary
+        evidence.bits[:, -1] |= marks.bits[:, 0]
+        summary.marked, summary.marks_quality = marks.summary.drawn, marks.summary.quality
+        summary.marks_found = int(marks.located().sum())
+    return evidence
+
+
+def _spread(plan: MasksPlan, dataset: Dataset) -> Evidence:
     torch.manual_seed(plan.seed)
     dataset = dataset.at(plan.size)
     evidence = drawn_evidence(plan, dataset)
@@ -47,11 +58,13 @@ def propagate(plan: MasksPlan, dataset: Dataset) -> Evidence:
     source = Source(dataset, evidence, device)
     estimator = _create_estimator(plan, source)
     teachers = np.random.default_rng(plan.seed).permutation(plan.teachers)
-    summary.estimator, summary.quality = estimator.name, _measure(estimator, source, teachers)
+    faintest = 0 if plan.everywhere else FAINTEST_ARTEFACT
+    summary.estimator = estimator.name
+    summary.quality = _measure(estimator, source, teachers, faintest)
     estimator.fit(teachers)
     if isinstance(estimator, PatchProbe):
         estimator.refine()
-    _estimate(estimator, source)
+    _estimate(estimator, source, faintest)
     if isinstance(estimator, ObjectProbe | PatchProbe):
         weights = estimator.probe.state_dict().items()
         evidence.probe = {name: value.cpu().numpy() for name, value in weights}
@@ -102,14 +115,16 @@ def _create_estimator(plan: MasksPlan, source: Source) -> Estimator:
     return ObjectProbe(features)
 
 
-def _measure(estimator: Estimator, source: Source, teachers: np.ndarray) -> Quality | None:
+def _measure(
+    estimator: Estimator, source: Source, teachers: np.ndarray, faintest: float
+) -> Quality | None:
     if len(teachers) < 2:
         return None
     overlaps, covered = [], []
     for left_out in np.array_split(teachers, min(PARTS, len(teachers)))[: estimator.folds]:
         estimator.fit(teachers[~np.isin(teachers, left_out)])
         for rows in chunks(left_out, source.dataset.size):
-            guess = _to_masks(estimator.predict(rows), source, rows).any(1, keepdim=True)
+            guess = _to_masks(estimator.predict(rows), source, rows, faintest).any(1, keepdim=True)
             truth = torch.from_numpy(source.evidence.masks(rows)[:, :-1]).any(1, keepdim=True)
             overlaps.append(_area(guess & truth) / _area(guess | truth))
             covered.append(
@@ -119,7 +134,7 @@ def _measure(estimator: Estimator, source: Source, teachers: np.ndarray) -> Qual
     return Quality(masks=len(iou), iou=float(iou.mean()), found=float(found.float().mean()))
 
 
-def _estimate(estimator: Estimator, source: Source) -> None:
+def _estimate(estimator: Estimator, source: Source, faintest: float) -> None:
     """Fill in the masks that are not drawn."""
     dataset, evidence = source.dataset, source.evidence
     expected = dataset.targets if dataset.multilabel else ~source.clear[:, None]
@@ -127,18 +142,20 @@ def _estimate(estimator: Estimator, source: Source) -> None:
     batches = chunks(np.flatnonzero(missing.any(1)), dataset.size)
     for rows in track(batches, "Estimating masks", len(batches)):
         probabilities = estimator.predict(rows)
-        estimates = _to_masks(probabilities, source, rows).numpy() & missing[rows, :, None, None]
+        estimates = (
+            _to_masks(probabilities, source, rows, faintest).numpy() & missing[rows, :, None, None]
+        )
         evidence.set_masks(rows, evidence.masks(rows)[:, :-1] | estimates)
         # Sure means that the probability lies near 1 or near 0, wherever there is any.
         sharpness = _area(probabilities**2) / _area(probabilities).clamp(min=1e-6)
         evidence.confidence[rows] = sharpness.numpy()
 
 
-def _to_masks(probabilities: Tensor, source: Source, rows: np.ndarray) -> Tensor:
-    """The label says that the evidence is there, so a faint peak is kept as the best guess."""
+def _to_masks(probabilities: Tensor, source: Source, rows: np.ndarray, faintest: float) -> Tensor:
+    """Where the label says that the evidence is there, even a faint peak is the best guess."""
     dataset = source.dataset
     probabilities = functional.interpolate(probabilities, dataset.size, mode="bilinear")
-    masks = probabilities > probabilities.amax((2, 3), keepdim=True) / 2
+    masks = probabilities > (probabilities.amax((2, 3), keepdim=True) / 2).clamp(min=faintest)
     if dataset.multilabel:
         masks &= torch.from_numpy(dataset.targets[rows])[..., None, None]
     return masks

@@ -84,7 +84,7 @@ def mark_shortcut_patches(source: Source, training_rows: np.ndarray, seed: int) 
         ]
         marks = torch.where(context, sure, nearby[0] > nearby[1] / 2)
         grown = functional.interpolate(_grow(marks), dataset.size, mode="bilinear") > 0.5
-        source.evidence.set_shortcut_patches(rows, grown.cpu().numpy())
+        source.evidence.add_shortcut_patches(rows, grown.cpu().numpy())
 
 
 def _context(evidence: Tensor, cells: Tensor) -> Tensor:

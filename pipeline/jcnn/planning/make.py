@@ -7,6 +7,7 @@ import numpy as np
 from jcnn.config import Recipe, Settings
 from jcnn.data import groups, selection
 from jcnn.data.dataset import Dataset
+from jcnn.errors import SettingsError
 from jcnn.plan import Choice, Guidance, MasksPlan, ModelPlan, Plan, Size
 from jcnn.planning import evidence, recipes
 from jcnn.planning.backbones import DINO_SMALL, family_of
@@ -27,7 +28,7 @@ def make_plan(settings: Settings, dataset: Dataset) -> Plan:
     baseline = _baseline(settings, dataset, recipe, sizes, size)
     masks = _masks(settings, dataset, baseline, sizes, no_evidence)
     guided = baseline
-    if sizes and masks.teachers and settings.method != "cnn":
+    if (masks.teachers or masks.artefacts) and settings.method != "cnn":
         guided = _guided(settings, baseline, masks, sizes)
     choices = [why, fitted, absence, *_explain(settings, baseline, masks)]
     choices += _explain_groups(dataset, baseline)
@@ -82,7 +83,7 @@ def _masks(
     margins = evidence.margins(sizes) if sizes and spots else (0.0, 0.0)
     if recipe == "patches":
         margins = (PATCH_MARGIN, PATCH_MARGIN)
-    return MasksPlan(
+    plan = MasksPlan(
         origin=origin_of("jcnn.masks.propagate", dataset, {backbone}),
         size=size,
         seed=settings.seed,
@@ -101,6 +102,32 @@ def _masks(
         teachers=selection.mask_rows(dataset, settings).tolist(),
         rows=baseline.rows if spots or no_evidence or recipe == "patches" else [],
     )
+    return plan.model_copy(update={"artefacts": _artefacts(settings, dataset, baseline, plan)})
+
+
+def _artefacts(
+    settings: Settings, dataset: Dataset, baseline: ModelPlan, masks: MasksPlan
+) -> MasksPlan | None:
+    """Artefacts are found as objects are, on the same features where a look has them."""
+    if not settings.data.artefacts:
+        return None
+    rows = np.array(baseline.rows)
+    if not len(teachers := rows[selection.has_drawn_mask(dataset.of_artefacts())[rows]]):
+        raise SettingsError(
+            "data.artefacts marks none of the training images, and nothing learns from the others. "
+            "Mark more images, or raise data.train_size."
+        )
+    changes = {
+        "estimator": "object-probe" if masks.look else "segmenter",
+        "no_evidence": [],
+        "margins": (0.0, 0.0),
+        "shortcut_patches": False,
+        "mask_kind": "exact",
+        "teachers": teachers.tolist(),
+        "rows": [],
+        "everywhere": False,
+    }
+    return masks.model_copy(update=changes)
 
 
 def _mask_backbone(settings: Settings, baseline: ModelPlan, spots: bool) -> str:
@@ -115,7 +142,7 @@ def _mask_backbone(settings: Settings, baseline: ModelPlan, spots: bool) -> str:
 
 
 def _guided(
-    settings: Settings, baseline: ModelPlan, masks: MasksPlan, sizes: EvidenceSizes
+    settings: Settings, baseline: ModelPlan, masks: MasksPlan, sizes: EvidenceSizes | None
 ) -> ModelPlan:
     guidance = Guidance(
         masks=masks.key,
@@ -124,7 +151,7 @@ def _guided(
         **settings.guidance.model_dump(),
     )
     look = baseline.look
-    if look and masks.look and guidance.propagate:
+    if look and masks.look and masks.teachers and sizes and guidance.propagate:
         recipe, backbone = baseline.recipe, baseline.backbone
         look = recipes.guided_look(recipe, backbone, masks.look, sizes, blank=guidance.swap)
     return baseline.model_copy(update={"guidance": guidance, "look": look})

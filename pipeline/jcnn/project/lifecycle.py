@@ -47,7 +47,7 @@ def create_project(folder: Path, values: Mapping[str, Any]) -> list[str]:
     if shutil.which("git") is None:
         raise JcnnError("DVC needs git, which is not on PATH. Install git.")
     settings = config.load(overrides=values)
-    for source in (settings.data.images, *settings.data.annotations):
+    for source in (settings.data.images, *settings.data.annotations, *settings.data.artefacts):
         if folder.resolve().is_relative_to(source):
             raise SettingsError(f"{folder} is inside {source}, which is only read. Choose another.")
     check_backbones(settings)

@@ -14,6 +14,7 @@ from jcnn.service import champion, sources
 from jcnn.tracking import publish, readiness
 from jcnn.tracking.ledger import LEDGER, Ledger
 from jcnn.tracking.receipts import Receipt
+from jcnn.versions import library_versions
 
 PIPELINE, LOCK = Path("dvc.yaml"), Path("dvc.lock")
 PROJECT_FILES = (
@@ -120,4 +121,5 @@ def _states(settings: Settings) -> object:
         Path(jcnn.__file__).parent,
     ]
     paths = (path for place in places for _, path in walk(Path(place).expanduser()))
-    return files.states(paths), LOCK.exists() and files.hash_file(LOCK)  # DVC always rewrites it.
+    lock = LOCK.exists() and files.hash_file(LOCK)  # DVC always rewrites it.
+    return files.states(paths), lock, library_versions()

@@ -17,12 +17,11 @@ States = dict[str, tuple[int, int, int]]
 def states(data: DataSettings, home: Path) -> States:
     """Return the state of each file that the pipeline would read, by absolute path."""
     try:
-        taken = inventory.take_paths(
-            data.images, data.annotations, data.labels_files, None, home / layout.DRAWN
-        )
+        taken = inventory.take(data, None, home / layout.DRAWN)
     except DataError:  # The demo has yet to draw them, or the pipeline will say what is wrong.
         return {}
-    sources = list(filter(None, [taken.images, *taken.annotations, *taken.labels, taken.drawn]))
+    marks = *taken.annotations, *taken.artefacts, taken.drawn
+    sources = list(filter(None, [taken.images, *taken.labels, *marks]))
     folders = [source.folder.resolve() for source in sources]
     paths = [f"{f}/{name}" for f, s in zip(folders, sources, strict=True) for name in s.hashes]
     if taken.class_lists:

@@ -36,9 +36,10 @@ class FineTune:
     def validation(self) -> list[Batches]:
         """Validation images share any shortcut, so a model that swaps is also judged on swaps."""
         val, training = self._val, self.batches
-        if training.donors is None:
+        if training.donors is None and training.artefact_donors is None:
             return [val]
-        return [val, replace(val, donors=training.donors, margins=training.margins)]
+        donors, marks = training.donors, training.artefact_donors
+        return [val, replace(val, donors=donors, artefact_donors=marks, margins=training.margins)]
 
     def finish(self, checkpoints: Checkpoints) -> Classifier:
         if self._tuning.interpolation:
@@ -58,17 +59,19 @@ class FineTune:
 
 def _training_batches(plan: ModelPlan, source: Source) -> Batches:
     guidance, tuning, rows = plan.guidance, plan.fine_tuning, np.array(plan.rows)
-    tile = tuning.tile if guidance and guidance.propagate else None
+    tile = tuning.tile if guidance and guidance.propagate and source.located.any() else None
     if not tile:  # Tiles are cut on the host.
         source.keep_on_gpu()
-    known = source.located | source.clear
+    known, summary = source.located | source.clear, source.evidence.summary
+    swaps = guidance is not None and guidance.swap
     return Batches(
         source=source,
         rows=rows,
         seed=plan.seed,
         augmentation=Augmentation(**tuning.augmentation),
-        donors=rows[known[rows]] if guidance and guidance.swap else None,
-        margins=source.evidence.summary.margins,
+        donors=rows[known[rows]] if swaps and summary.drawn else None,
+        artefact_donors=rows if swaps and summary.marked else None,
+        margins=summary.margins,
         placement=Augmentation(**tuning.placement) if tuning.placement else None,
         tile=tile,
         balance_groups=plan.balance_groups,

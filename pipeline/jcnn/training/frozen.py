@@ -1,15 +1,14 @@
-"""What is particular to a frozen backbone: cached tokens, and a head that starts out fitted."""
+"""What is particular to a frozen backbone: a head that starts out fitted to cached tokens."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import nn
 
 from jcnn.data import selection
-from jcnn.data.batches import Batch, Batches
+from jcnn.data.batches import Batches
 from jcnn.data.features import FeatureStore
-from jcnn.data.pairing import Pairing
 from jcnn.data.source import Source
 from jcnn.models.classifier import Classifier, Spec
 from jcnn.models.looks import create_look
@@ -18,25 +17,13 @@ from jcnn.plan import ModelPlan
 from jcnn.training import erasure
 from jcnn.training.checkpoints import Checkpoints
 from jcnn.training.linear import fit_linear
+from jcnn.training.views import View
 
 PENALTIES = (1e-3, 1e-4, 1e-5, 1e-6)  # Validation chooses among them.
 # The probe has seen the training images, so their peaks promise more than new images keep.
 PEAK_PENALTY = 0.1
 MOST_SWAPS, MOST_VALIDATION_SWAPS = 200, 40
-SWAP_SHARE = 1 / 3  # Of the weight of all examples.
-
-
-@dataclass(kw_only=True)
-class TokenBatches(Batches):
-    """Batches whose `images` are cached tokens. Keys are the store's, by row."""
-
-    store: FeatureStore
-    keys: np.ndarray
-
-    def compose(self, rows: np.ndarray) -> Batch:
-        source, upload = self.source, self.source.device.upload
-        targets, masks = source.dataset.targets[rows], source.evidence.masks(rows)[:, :-1, ::2, ::2]
-        return Batch(self.store.load(self.keys[rows]), upload(targets), upload(masks))
+SWAP_WEIGHT = 0.5  # Of a view of swapped images, beside that of all the natural ones.
 
 
 class FrozenFit:
@@ -52,24 +39,29 @@ class FrozenFit:
             probe = source.evidence.probe.items()
             look.get_submodule("probe").load_state_dict({k: torch.tensor(v) for k, v in probe})
         store = FeatureStore(look, dataset.cache_dir, source.device)
-        val = selection.split_rows(dataset, "val")
-        keys = store.add_rows(dataset, np.append(rows, val))
-        self.batches = TokenBatches(
+        val_rows = selection.split_rows(dataset, "val")
+        natural = View(
             source=source,
             rows=rows,
             seed=plan.seed,
             store=store,
-            keys=keys,
+            keys=store.add_rows(dataset, np.append(rows, val_rows)),
             balance_groups=plan.balance_groups,
         )
-        self._val, self._look = replace(self.batches, rows=val), look
-        self._training, self._validation = [self.batches], [self._val]
+        val = replace(natural, rows=val_rows)
+        self._look, self._training, self._validation = look, [natural], [val]
+        self._exchanged: list[View] = []
+        swaps = plan.guidance is not None and plan.guidance.swap
         # Behind a second look, a rim of background is left to learn from. A patch probe has seen
         # swaps already, and the seams of further ones would pass for defects.
-        if plan.guidance and plan.guidance.swap and plan.look.kind != "scored":
-            self._training += _swapped(self.batches, rows, MOST_SWAPS, plan.seed)
-            self._validation += _swapped(self._val, rows, MOST_VALIDATION_SWAPS, plan.seed)
-            self.batches = replace(self.batches, keys=self._training[-1].keys)
+        if swaps and plan.look.kind != "scored":
+            self._training += natural.on_other_backgrounds(rows, MOST_SWAPS)
+            self._validation += val.on_other_backgrounds(rows, MOST_VALIDATION_SWAPS)
+        if swaps and source.evidence.summary.marked:
+            self._exchanged = natural.with_exchanged_artefacts(rows, MOST_SWAPS)
+            self._training += self._exchanged
+            self._validation += val.with_exchanged_artefacts(rows, MOST_VALIDATION_SWAPS)
+        self.batches = replace(natural, keys=self._training[-1].keys)
 
         self.trainee = Classifier(spec, look)
         self.trainee.backbone = nn.Identity()  # So no checkpoint copies the frozen weights.
@@ -99,7 +91,7 @@ class FrozenFit:
             weight = weight / torch.from_numpy(spread)
             head.start_from(weight, bias - weight @ torch.from_numpy(centre))
             return
-        vectors = self._without_nuisance(vectors, weights)
+        vectors = erasure.erase(vectors, self._nuisance(head, vectors, weights))
         examples = _examples(head, self._validation, balance=True)
         val_vectors, val_targets, val_weights = map(torch.from_numpy, examples)
 
@@ -113,38 +105,34 @@ class FrozenFit:
         )
         head.start_from(*min(fits, key=brier))
 
-    def _without_nuisance(self, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Erase what tells the groups apart, and what all patches share.
-
-        A weight along the last would stand in for the bias, and leave some class's map dark.
-        """
-        views = self._training
+    def _nuisance(self, head: TokenHead, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the directions that the head must not read."""
+        # A weight along what all patches share would act as a bias, and leave a class's map dark.
         shared = np.average(vectors, 0, weights)
         shared[: len(shared) // 2] = 0  # That half is the summary's.
-        kinds = np.concatenate([view.kinds for view in views])
-        groups = np.concatenate([view.groups for view in views])
-        shifts = erasure.group_directions(vectors, kinds, groups, weights)
-        return erasure.erase(vectors, np.vstack([shared, shifts]))
+        kinds = np.concatenate([view.kinds for view in self._training])
+        groups = np.concatenate([view.groups for view in self._training])
+        directions = [shared, erasure.group_directions(vectors, kinds, groups, weights)]
+        if self._exchanged:
+            own, other = self._exchanged
+            shifts = _vectors(head, own) - _vectors(head, other)
+            directions += [shifts[own.kinds == kind].mean(0) for kind in np.unique(own.kinds)]
+        return np.vstack(directions)
 
 
-def _swapped(view: TokenBatches, training: np.ndarray, most: int, seed: int) -> list[TokenBatches]:
-    """Return a view of some of the rows on other classes' backgrounds, if any can be swapped."""
-    source = view.source
-    pairing = Pairing.of(source, training[source.located[training]])
-    rows = pairing.swappable(view.rows[source.located[view.rows]])
-    rows = rows[np.argsort(pairing.lots[rows])]
-    rows = rows[selection.in_turns(selection.strata(pairing.targets)[rows])][:most]
-    keys = view.keys.copy()
-    for batch, _, _, (pasted,) in pairing.swaps(rows, [False], seed):
-        keys[batch] = view.store.add(pasted)
-    return [replace(view, rows=rows, keys=keys)] if len(rows) else []
+def _vectors(head: TokenHead, view: View) -> np.ndarray:
+    tokens = view.store.batches(view.keys[view.rows])
+    return torch.cat([head.describe(part).cpu() for part in tokens]).numpy()
 
 
-def _examples(head: TokenHead, views: list[TokenBatches], *, balance: bool) -> list[np.ndarray]:
-    """Return the vectors, targets and weights of the natural view and of any swapped one."""
-    parts = []
-    for view, share in zip(views, (1 - SWAP_SHARE, SWAP_SHARE), strict=False):
-        vectors = [head.describe(part).cpu() for part in view.store.batches(view.keys[view.rows])]
-        targets = view.source.dataset.targets[view.rows]
-        parts.append((torch.cat(vectors).numpy(), targets, share * view.weights(balance=balance)))
+def _examples(head: TokenHead, views: list[View], *, balance: bool) -> list[np.ndarray]:
+    """Return the vectors, targets and weights of the natural view and of any swapped ones."""
+    parts = [
+        (
+            _vectors(head, view),
+            view.source.dataset.targets[view.rows],
+            view.weights(balance=balance) * (SWAP_WEIGHT if place else 1),
+        )
+        for place, view in enumerate(views)
+    ]
     return [np.concatenate(column) for column in zip(*parts, strict=True)]

@@ -1,0 +1,47 @@
+"""Images as cached tokens: as they are, and with other backgrounds or artefacts."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from jcnn.data import selection
+from jcnn.data.batches import Batch, Batches
+from jcnn.data.features import FeatureStore
+from jcnn.data.pairing import Pairing
+
+
+@dataclass(kw_only=True)
+class View(Batches):
+    """Batches whose `images` are cached tokens. Keys are the store's, by row."""
+
+    store: FeatureStore
+    keys: np.ndarray
+
+    def compose(self, rows: np.ndarray) -> Batch:
+        source, upload = self.source, self.source.device.upload
+        targets, masks = source.dataset.targets[rows], source.evidence.masks(rows)[:, :-1, ::2, ::2]
+        return Batch(self.store.load(self.keys[rows]), upload(targets), upload(masks))
+
+    def on_other_backgrounds(self, donors: np.ndarray, most: int) -> list[Self]:
+        """Return a view of some rows on other classes' backgrounds, if any can be swapped."""
+        located = self.source.located
+        pairing = Pairing.of(self.source, donors[located[donors]])
+        return self._pasted(pairing, self.rows[located[self.rows]], [False], most)
+
+    def with_exchanged_artefacts(self, donors: np.ndarray, most: int) -> list[Self]:
+        """Return two views of some rows: with their class's artefacts, and with others'."""
+        pairing = Pairing.of_artefacts(self.source, donors)
+        return self._pasted(pairing, self.rows, [True, False], most)
+
+    def _pasted(
+        self, pairing: Pairing, rows: np.ndarray, same_class: list[bool], most: int
+    ) -> list[Self]:
+        rows = pairing.swappable(rows)
+        rows = rows[np.argsort(pairing.lots[rows])]
+        rows = rows[selection.in_turns(selection.strata(pairing.targets)[rows])][:most]
+        views = [replace(self, rows=rows, keys=self.keys.copy()) for _ in same_class]
+        for batch, _, _, pasted in pairing.swaps(rows, same_class, self.seed):
+            for view, images in zip(views, pasted, strict=True):
+                view.keys[batch] = self.store.add(images)
+        return views if len(rows) else []
