@@ -69,6 +69,14 @@ stages:
     params: [train.recall]
     outs: [build/guided, build/plain]
 
+  # It reads the labels files' other columns, which only the inventory's hashes stand for.
+  scan:
+    desc: Find what tells the class in the data, but is not the object.
+    cmd: python -m stages.scan
+    deps: [stages/scan.py, build/stamp.json, build/inventory.json, build/dataset, build/validation.json]
+    params: [data, model, train.device]
+    outs: [build/scan.json]
+
   evaluate:
     desc: Test and audit both models, and write the report.
     cmd: python -m stages.evaluate
@@ -79,6 +87,7 @@ stages:
       - build/validation.json
       - build/plan
       - build/masks
+      - build/scan.json
       - build/guided
       - build/plain
     params: [method, alpha, seed, data, model, guidance, train]

@@ -7,6 +7,7 @@ from jcnn.evaluation.evaluate import evaluate
 from jcnn.models.classifier import load_model
 from jcnn.plan import Plan
 from jcnn.report import findings, page, plots
+from jcnn.shortcuts.scan.findings import Scan
 
 
 def main() -> None:
@@ -22,7 +23,7 @@ def main() -> None:
     warnings = files.read_json(layout.VALIDATION)["warnings"]
     summary = "\n".join(findings.verdict(evaluation))
     files.write_json(layout.METRICS, evaluation.metrics())
-    files.write_text(layout.REPORT, page.render(evaluation, warnings))
+    files.write_text(layout.REPORT, page.render(evaluation, warnings, Scan.load(layout.SCAN)))
     files.write_text(layout.SUMMARY, summary + "\n")
     plots.write_dvc_plots(evaluation, layout.PLOTS)
     print(summary)

@@ -4,6 +4,7 @@
 evidence, so it counts once. Without `units`, each score is its own.
 """
 
+import math
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -21,13 +22,23 @@ class Estimate(NamedTuple):
 
 def proportion(scores: np.ndarray, units: np.ndarray | None = None) -> Estimate | None:
     """Return the mean of scores in [0, 1] with Wilson's interval, or None for no scores."""
-    if not len(scores):
-        return None
-    mean = float(np.mean(scores, dtype=float))
-    count = len(scores) if units is None else _effective_count(units)
-    centre = (mean + Z**2 / (2 * count)) / (1 + Z**2 / count)
-    reach = Z * (mean * (1 - mean) / count + Z**2 / (4 * count**2)) ** 0.5 / (1 + Z**2 / count)
-    return Estimate(mean, max(0.0, centre - reach), min(1.0, centre + reach))
+    return _wilson(scores, units, Z) if len(scores) else None
+
+
+def difference_of_proportions(
+    scores: np.ndarray, inside: np.ndarray, units: np.ndarray, comparisons: int = 1
+) -> Estimate:
+    """Return the mean of the scores `inside` less that of the others (Newcombe's interval).
+
+    Args:
+        comparisons: How many such intervals must hold at once (Bonferroni's correction).
+    """
+    z = NormalDist().inv_cdf(1 - 0.025 / comparisons)
+    first, second = (_wilson(scores[side], units[side], z) for side in (inside, ~inside))
+    value = first.value - second.value
+    below = math.hypot(first.value - first.low, second.high - second.value)
+    above = math.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(value, value - below, value + above)
 
 
 def student_mean(values: np.ndarray) -> Estimate:
@@ -63,6 +74,14 @@ def lowest_difference(differences: np.ndarray) -> float:
     """Return the one-sided 95% lower bound of the mean of units' differences in [−1, 1]."""
     count, z = len(differences), NormalDist().inv_cdf(0.95)
     return _adjusted_wald(differences, np.zeros(count), np.arange(count), (-1.0, 1.0), 1, z).low
+
+
+def _wilson(scores: np.ndarray, units: np.ndarray | None, z: float) -> Estimate:
+    mean = float(np.mean(scores, dtype=float))
+    count = len(scores) if units is None else _effective_count(units)
+    centre = (mean + z**2 / (2 * count)) / (1 + z**2 / count)
+    reach = z * (mean * (1 - mean) / count + z**2 / (4 * count**2)) ** 0.5 / (1 + z**2 / count)
+    return Estimate(mean, max(0.0, centre - reach), min(1.0, centre + reach))
 
 
 def _effective_count(units: np.ndarray) -> float:

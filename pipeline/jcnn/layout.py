@@ -10,6 +10,7 @@ INVENTORY = Path("build/inventory.json")
 DATASET = Path("build/dataset")
 VALIDATION = Path("build/validation.json")
 PLAN = Path("build/plan")
+SCAN = Path("build/scan.json")
 MASKS = Path("build/masks")
 TRAINED = Path("build/trained")  # Both models, before they get their thresholds.
 GUIDED = Path("build/guided")

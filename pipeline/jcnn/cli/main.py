@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from jcnn import __version__, layout
-from jcnn.cli import annotate, explain, options, service, study
+from jcnn.cli import annotate, explain, options, scan, service, study
 from jcnn.errors import DataError, SettingsError, exit_on_error
 from jcnn.startup import spare_the_collector
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (explain, study, annotate, service):
+for group in (scan, explain, study, annotate, service):
     app.add_typer(group.commands)
 
 

@@ -47,7 +47,7 @@ class Dataset:
         self._grey_scale: GreyScale = "robust"
         self._keys: list[str] = table["key"].to_pylist()
         self._runs: list[list[str] | None] = table["masks"].to_pylist()
-        self._folder = Path(facts.images)
+        self.folder = Path(facts.images)
         self.cache_dir = cache_dir
 
     def __len__(self) -> int:
@@ -77,6 +77,11 @@ class Dataset:
         columns = self._table.select(["key", "labels", "split", "group", "annotation", "masks"])
         return [files.hash_value(row) for row in columns.to_pylist()]
 
+    @cached_property
+    def own_sizes(self) -> np.ndarray:
+        """The height and width of each upright image in its file, (images, 2)."""
+        return self.manifest[["height", "width"]].to_numpy(int)
+
     def images(self, rows: Rows) -> np.ndarray:
         """Return (rows, height, width, 3), uint8."""
         batch = np.empty((len(rows), *self.size, 3), np.uint8)
@@ -100,7 +105,7 @@ class Dataset:
         cache = packing.image_cache(self.cache_dir, self.size, self._grey_scale)
         missing = self.manifest[[key not in cache for key in self._keys]]
         paths = {
-            file_hash: self._folder / name
+            file_hash: self.folder / name
             for file_hash, name in zip(missing["file_hash"], missing["file"], strict=True)
         }
         for file_hash, path in paths.items():

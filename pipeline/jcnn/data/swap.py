@@ -54,8 +54,12 @@ def erased_region(scenes: Scenes) -> Tensor:
 
 def erase(scenes: Scenes) -> Tensor:
     """Return the images with their evidence painted over in the colours that surround it."""
-    hole = erased_region(scenes)
-    visible = torch.cat([scenes.images, torch.ones_like(scenes.images[:, :1])], 1) * ~hole
+    return paint_over(scenes.images, erased_region(scenes))
+
+
+def paint_over(images: Tensor, hole: Tensor) -> Tensor:
+    """Fill a boolean `hole`, (batch, 1, H, W), with the colours that surround it."""
+    visible = torch.cat([images, torch.ones_like(images[:, :1])], 1) * ~hole
     pyramid = [functional.avg_pool2d(visible, 4, ceil_mode=True)]
     while max(pyramid[-1].shape[2:]) > 1:
         pyramid.append(functional.avg_pool2d(pyramid[-1], 2, ceil_mode=True))
@@ -63,7 +67,7 @@ def erase(scenes: Scenes) -> Tensor:
     fill = top[:, :3] / top[:, 3:].clamp(min=1e-6)
     for level in reversed(pyramid):  # What a level cannot see, it takes from the coarser one.
         fill = level[:, :3] + (1 - level[:, 3:]) * _resize(fill, level)
-    return paste(_resize(fill, hole), hole, scenes.images)
+    return paste(_resize(fill, hole), hole, images)
 
 
 def paste(foregrounds: Tensor, regions: Tensor, backgrounds: Tensor) -> Tensor:

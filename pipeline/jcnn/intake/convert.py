@@ -93,6 +93,13 @@ def preflight(settings: Settings) -> Account:
     return account.write_up(everything, reading, survey)
 
 
+def reread(settings: Settings, cache: Path) -> tuple[list[Sample], Reading]:
+    """Return what `convert` read, with the cells of the labels files that it does not store."""
+    memo = Memo(packing.versioned(cache) / "facts")
+    survey = Survey(inventory.take(settings.data, cache), settings.data.foreground, memo)
+    return _describe(survey, settings, memo)
+
+
 def _describe(survey: Survey, settings: Settings, memo: Memo) -> tuple[list[Sample], Reading]:
     """Return the samples with their masks and labels, and how those were read."""
     everything = samples.from_survey(survey)

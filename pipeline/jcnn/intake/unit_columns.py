@@ -12,7 +12,7 @@ from jcnn.intake.values import FEW, agree, form_small_sets, listed, look_like_id
 
 NO_ID = {"", "-", "--", ".", "-1", "none", "unknown", "missing"}
 LEAST_SHARE_IN_SETS = 0.2  # Fewer repeats than this come about by chance.
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(u?id|number|num|no|nr|code|key))$|[a-z](U?ID|Id|No|Number)$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(u?id|number|num|no|nr|code|key))$|[a-z](U?ID|Id|No|Number)$")
 _MEASURE_NAME = re.compile(r"(^|[\W_])(age|width|height|size|area|[xywh]\d?|[xy]m(in|ax))($|[\W_])")
 _DECIMAL = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
 
@@ -27,7 +27,7 @@ def holds_ids(name: str, cells: Mapping[str, str]) -> bool:
     are_codes = look_like_ids(cells.values()) and most(
         re.fullmatch(r"[^\W\d_]\S*", cell) for cell in cells.values()
     )
-    return form_small_sets(cells.values()) and bool(are_codes or _ID_NAME.search(name))
+    return form_small_sets(cells.values()) and bool(are_codes or ID_NAME.search(name))
 
 
 def among(
@@ -77,7 +77,7 @@ def _may_be_unit(
     # A few cases each have one class, where a few cameras or sites each see several.
     pairs = {(cell, classes[image]) for image, cell in cells.items() if image in classes}
     says_ids = (len(sizes) > FEW or len(pairs) == len(sizes)) and (
-        are_codes or _ID_NAME.search(name)
+        are_codes or ID_NAME.search(name)
     )
     return bool(says_ids) or form_small_sets(cells.values())
 

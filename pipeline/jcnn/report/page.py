@@ -5,9 +5,11 @@ from typing import Any
 from jcnn.evaluation.causal_share import sample_rows
 from jcnn.evaluation.evaluate import Evaluation
 from jcnn.report import findings, gallery, html, plots
+from jcnn.report.scan import section
+from jcnn.shortcuts.scan.findings import Scan
 
 
-def render(evaluation: Evaluation, warnings: list[dict[str, Any]]) -> str:
+def render(evaluation: Evaluation, warnings: list[dict[str, Any]], scan: Scan | None = None) -> str:
     """Return the page. `warnings` are those of the validate stage."""
     dataset, results = evaluation.source.dataset, evaluation.results()
     return html.fill(
@@ -28,6 +30,7 @@ def render(evaluation: Evaluation, warnings: list[dict[str, Any]]) -> str:
         dataset=dataset,
         splits=dataset.manifest["split"].value_counts().to_dict(),
         cases=dataset.targets[evaluation.rows].sum(0).tolist(),
+        scanned=scan and section(scan, dataset),
         warnings=warnings,
         choices=evaluation.plan.choices,
         settings={
