@@ -93,6 +93,13 @@ def preflight(settings: Settings) -> Account:
     return account.write_up(everything, reading, survey)
 
 
+def reread(settings: Settings, cache: Path) -> tuple[list[Sample], Reading]:
+    """Return what `convert` read, with the cells of the labels files that it does not store."""
+    memo = Memo(packing.versioned(cache) / "facts")
+    _, everything, reading = _describe(inventory.take(settings.data, cache), settings, memo)
+    return everything, reading
+
+
 def _describe(
     taken: Inventory, settings: Settings, memo: Memo
 ) -> tuple[Survey, list[Sample], Reading]:
