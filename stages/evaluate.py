@@ -12,6 +12,7 @@ from jcnn.shortcuts.scan.findings import Scan
 
 def main() -> None:
     device.keep_freed_memory()
+    scan = Scan.load(layout.SCAN)
     evaluation = evaluate(
         config.load(layout.PARAMS),
         Plan.load(layout.PLAN),
@@ -19,11 +20,12 @@ def main() -> None:
         Evidence.load(layout.MASKS),
         guided=load_model(layout.GUIDED),
         plain=load_model(layout.PLAIN),
+        scan=scan,
     )
     warnings = files.read_json(layout.VALIDATION)["warnings"]
     summary = "\n".join(findings.verdict(evaluation))
     files.write_json(layout.METRICS, evaluation.metrics())
-    files.write_text(layout.REPORT, page.render(evaluation, warnings, Scan.load(layout.SCAN)))
+    files.write_text(layout.REPORT, page.render(evaluation, warnings, scan))
     files.write_text(layout.SUMMARY, summary + "\n")
     plots.write_dvc_plots(evaluation, layout.PLOTS)
     print(summary)

@@ -1,12 +1,17 @@
 """Test any model for shortcuts."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from jcnn import layout
 from jcnn.cli import options
+from jcnn.cli.scan import _check_target
 from jcnn.errors import SettingsError
+
+if TYPE_CHECKING:
+    from jcnn.evaluation.model_audit import ModelAudit
 
 commands = typer.Typer()
 
@@ -47,22 +52,43 @@ def audit(
             "--annotations, --labels, --foreground and --set describe other data than the "
             "project's. Name its folder with --images, or leave them out."
         )
-    from jcnn import config, device, files
+    from jcnn import config, device
     from jcnn.evaluation import model_audit
+    from jcnn.intake.account import as_text
     from jcnn.project.lifecycle import find_project
-    from jcnn.report import audit_page
+    from jcnn.shortcuts.scan.sources import converted
 
+    for target in filter(None, (report, json)):
+        _check_target(target, [table.resolve() for table in labels or []])
+        _spare_inputs(target, [Path(model or layout.GUIDED).expanduser(), *(annotations or [])])
     device.keep_freed_memory()
     opened = options.any_model(model, context.params)
     if images is None:
         result = model_audit.on_project(opened, find_project())
+        _publish(result, report, json)
     else:
         values = options.settings_for(images, annotations, labels, foreground, changes)
-        result = model_audit.on_folders(opened, config.load(overrides=values))
+        with converted(settings := config.load(overrides=values)) as (dataset, account):
+            print(as_text(account), end="\n\n", flush=True)
+            result = model_audit.on_folders(opened, settings, dataset)
+            _publish(result, report, json)
+    if check:
+        raise typer.Exit(EXIT_STATUS[result.uses_shortcut])
+
+
+def _spare_inputs(target: Path, inputs: list[Path]) -> None:
+    own = [path for one in inputs for path in (one, one / "config.json", one / layout.MODEL_SPEC)]
+    if target.exists() and any(path.exists() and path.samefile(target) for path in own):
+        raise SettingsError(f"{target} is read by the audit. Name another file to write.")
+
+
+def _publish(result: "ModelAudit", report: Path | None, json: Path | None) -> None:
+    from jcnn import files
+    from jcnn.report import audit_page
+
     print(*audit_page.lines(result), sep="\n")
     if json:
         files.write_json(json, result.figures())
     if report:
         files.write_text(report, audit_page.render(result))
-    if check:
-        raise typer.Exit(EXIT_STATUS[result.uses_shortcut])
+        print(f"\nWrote {report}.")

@@ -65,7 +65,7 @@ def try_usual(
 
 
 def median_size(dataset: Dataset) -> Size:
-    height, width = dataset.manifest[["height", "width"]].median().round().astype(int)
+    height, width = np.median(dataset.own_sizes, 0).round().astype(int).tolist()
     return height, width
 
 

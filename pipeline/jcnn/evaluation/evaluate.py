@@ -20,9 +20,10 @@ from jcnn.intervals import Estimate, rounded
 from jcnn.models import losses
 from jcnn.models.classifier import Classifier
 from jcnn.plan import Plan
-from jcnn.shortcuts.audit import Audit, run_audit
+from jcnn.shortcuts.audit import Audit
 from jcnn.shortcuts.effects import Effect
-from jcnn.shortcuts.material import answering, held_out_material
+from jcnn.shortcuts.material import answering, run_swaps
+from jcnn.shortcuts.scan.findings import Scan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +80,7 @@ def evaluate(
     evidence: Evidence,
     guided: Classifier,
     plain: Classifier,
+    scan: Scan | None = None,
 ) -> Evaluation:
     device = choose_device(settings.train.device)
     dataset = dataset.at(evidence.size)
@@ -87,7 +89,7 @@ def evaluate(
     for model in models:
         use_store(model, dataset.cache_dir, device)
     answers = [answering(model, dataset, device) for model in models]
-    audits = run_audit(answers, held_out_material(source))
+    audits = run_swaps(answers, source)
     results = [_test(*pair, scan, source, rows) for pair in zip(models, audits, strict=True)]
 
     counts = dataset.targets[plan.baseline.rows].sum(0)
@@ -125,7 +127,7 @@ def _test(
     mask_loss = float(np.mean(mask_losses)) if mask_losses else None
     scores = score_rows(answers, probabilities.numpy(), dataset, rows)
     answer = answering(model, dataset, source.device)
-    effects = checks.effects_on_held_out(answer, answers, scan, source, swap) if scan else []
+    effects = checks.effects_on_held_out(answer, answers, scan, dataset, swap) if scan else []
     return Result(
         model=model,
         probabilities=probabilities.numpy(),

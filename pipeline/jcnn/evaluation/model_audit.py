@@ -1,7 +1,6 @@
 """Audit any model, on a folder of images or on a project's held-out ones."""
 
 from collections.abc import Iterator
-from contextlib import chdir
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -22,15 +21,17 @@ from jcnn.data.images import decode, window
 from jcnn.data.source import Source
 from jcnn.data.threads import in_threads
 from jcnn.device import Device, choose_device, to_unit_range
-from jcnn.errors import DataError, JcnnError
+from jcnn.errors import JcnnError
 from jcnn.evaluation import assumptions, checks
 from jcnn.evaluation.metrics import Scores, score_rows
 from jcnn.intervals import rounded
 from jcnn.progress import track
-from jcnn.shortcuts.audit import Audit, Material, run_audit
+from jcnn.shortcuts.audit import Audit
 from jcnn.shortcuts.effects import Effect
-from jcnn.shortcuts.material import answering, held_out_material, whole_material
+from jcnn.shortcuts.material import answering, run_swaps
 from jcnn.shortcuts.scan.findings import Scan
+from jcnn.shortcuts.scan.sources import scan_dataset
+from jcnn.shortcuts.whole_folder import as_one_split, estimate_masks, without_accusation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,15 +39,16 @@ class ModelAudit(Audit):
     """An audit with the model's accuracy, and the scan's findings by their effect on it.
 
     Attributes:
-        dataset: Its manifest stays readable, though its pixels may be gone.
+        dataset: For a folder, its pixels last only as long as the conversion.
         rows: Those that were scored.
-        notes: How the model was read, and where the masks came from.
+        notes: Where the masks came from, and what else a reader must know.
         mismatch: Why the model seems to be fed wrongly, if it does.
     """
 
     dataset: Dataset = field(repr=False)
     rows: np.ndarray = field(repr=False)
     scores: Scores = field(repr=False)
+    scan: Scan | None = field(repr=False)
     findings: list[Effect]
     description: list[str]
     notes: list[str]
@@ -81,21 +83,27 @@ def on_project(model: AnyModel, home: Path) -> ModelAudit:
         raise JcnnError(f"{home} has no masks yet. Run `dvc repro propagate`, or give --images.")
     device = choose_device(config.load(home / layout.PARAMS).train.device)
     evidence = Evidence.load(home / layout.MASKS)
-    with chdir(home):  # The data set names its images from there.
-        dataset = Dataset(home / layout.DATASET, home / layout.CACHE)
-        rows = selection.split_rows(dataset, "test")
-        model = _prepared(model, dataset, device)
-        source = Source(dataset.at(evidence.size, model.grey_scale), evidence, device)
-        scan = Scan.load(layout.SCAN) if layout.SCAN.exists() else None
-        return _audit(model, source, held_out_material(source), scan, rows)
+    dataset = Dataset(home / layout.DATASET, home / layout.CACHE)
+    dataset.folder = home / dataset.folder
+    model = _prepared(model, dataset, device)
+    source = Source(dataset.at(evidence.size, model.grey_scale), evidence, device)
+    scan = Scan.load(home / layout.SCAN) if (home / layout.SCAN).exists() else None
+    (swap,) = run_swaps([answering(model, source.dataset, device)], source)
+    return _audit(model, source, swap, scan, evidence.summary.sentences())
+
+
+def on_folders(model: AnyModel, settings: Settings, dataset: Dataset) -> ModelAudit:
+    """Audit on all images of a data set that was converted with these settings."""
+    device, dataset = choose_device(settings.train.device), as_one_split(dataset)
+    model = _prepared(model, dataset, device)
+    masks = estimate_masks(settings, dataset)
+    source = Source(dataset.at(masks.evidence.size, model.grey_scale), masks.evidence, device)
+    (swap,) = run_swaps([answering(model, source.dataset, device)], source)
+    swap = without_accusation(swap) if masks.doubtful else swap
+    return _audit(model, source, swap, scan_dataset(settings, dataset), masks.notes)
 
 
 def _prepared(model: AnyModel, dataset: Dataset, device: Device) -> AnyModel:
-    if len(dataset.classes) < 2:
-        raise DataError(
-            f"An audit needs two classes, and {dataset.folder} has {', '.join(dataset.classes)} "
-            "alone. Put the images in one folder a class, or give --labels."
-        )
     model = for_data(model, dataset.classes, multilabel=dataset.multilabel).eval()
     model.place(device)
     if model.is_jcnn:
@@ -106,23 +114,25 @@ def _prepared(model: AnyModel, dataset: Dataset, device: Device) -> AnyModel:
 
 
 def _audit(
-    model: AnyModel, source: Source, material: Material, scan: Scan | None, rows: np.ndarray
+    model: AnyModel, source: Source, swap: Audit, scan: Scan | None, notes: list[str]
 ) -> ModelAudit:
     dataset, device = source.dataset, source.device
+    held_out = selection.split_rows(dataset, "test")
+    rows = held_out if len(held_out) else np.arange(len(dataset))
     same = matching(model.classes, dataset.classes)
     probabilities = _predict(model, dataset, rows, device)
     said = model.decide(probabilities).numpy()
     scores = score_rows(said @ same, probabilities.numpy() @ same, dataset, rows)
 
-    answer = answering(model, dataset, device)
-    (swap,) = run_audit([answer], material)
-    if scan is None:
-        found = []
-    elif len(rows) == len(dataset):
-        found = checks.effects_on_all(answer, said @ same, scan, source)
-    else:
-        found = checks.effects_on_held_out(answer, said @ same, scan, source, swap)
-    audit, notes = checks.complete(swap, scan, found, scores), source.evidence.summary.sentences()
+    # Noise and blur would not survive a canvas that is much unlike the files.
+    canvas = model.preprocessing.reading_size(assumptions.median_size(dataset))
+    edited, found = dataset.at(canvas, model.grey_scale), []
+    answer = answering(model, edited, device)
+    if scan and len(held_out):
+        found = checks.effects_on_held_out(answer, said @ same, scan, edited, swap)
+    elif scan:
+        found = checks.effects_on_all(answer, said @ same, scan, edited)
+    audit = checks.complete(swap, scan, found, scores)
     if mismatch := assumptions.judge_accuracy(scores, model, dataset):
         audit = replace(audit, others=(mismatch, *audit.others))
     if unused := int((~same.any(1)).sum()):
@@ -135,6 +145,7 @@ def _audit(
         dataset=dataset,
         rows=rows,
         scores=scores,
+        scan=scan,
         findings=found,
         description=model.description(),
         notes=notes,

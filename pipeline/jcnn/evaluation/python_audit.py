@@ -19,10 +19,11 @@ from jcnn.adapters.model import AnyModel, logits_of
 from jcnn.data.swap import Scenes
 from jcnn.device import to_pixels
 from jcnn.errors import DataError
+from jcnn.evaluation.checks import NOT_SCANNED
+from jcnn.evaluation.model_audit import on_folders
 from jcnn.models.classifier import Classifier, keeping_modes
 from jcnn.shortcuts.audit import Audit, Material, run_audit
-
-NOT_SCANNED = "marks, colour and sharpness, as every mask was given and scan=True was not"
+from jcnn.shortcuts.scan.sources import converted
 
 
 def audit(
@@ -178,13 +179,12 @@ def _on_folder(
     labels: str | Path | None,
     overrides: dict[str, Any],
 ) -> Audit:
-    from jcnn.evaluation.model_audit import on_folders  # Tensors with masks need no intake.
-
     data = {
         "data.images": str(images),
         "data.annotations": masks and str(masks),
         "data.labels": labels and str(labels),
         "model.pretrained": True,
     }
-    with keeping_modes(model):
-        return on_folders(model, config.load(overrides=data | overrides))
+    settings = config.load(overrides=data | overrides)
+    with keeping_modes(model), converted(settings) as (dataset, _):
+        return on_folders(model, settings, dataset)

@@ -47,6 +47,10 @@ class Material(Pairing):
     reserve: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     quality: Quality | None = None
 
+    @property
+    def swapped(self) -> str:
+        return "background" if self.marked is None else "artefacts"
+
     def movable(self) -> np.ndarray:
         """Return the subjects that can be swapped, if they are of two classes or more."""
         subjects = self.swappable(self.subjects)
@@ -70,13 +74,15 @@ class Audit:
     The accuracies are the swap's, balanced over classes. All are None where nothing was swapped.
 
     Attributes:
-        background: What the swap showed.
+        swap: What the swap showed.
+        swapped: "background", or "artefacts" where only those are marked.
         others: What else was checked.
         searched: What the scan looked for in the data.
         untested: What was not looked for, and why.
     """
 
-    background: Check
+    swap: Check
+    swapped: str = "background"
     others: tuple[Check, ...] = ()
     searched: tuple[str, ...] = ()
     untested: tuple[str, ...] = ()
@@ -90,9 +96,9 @@ class Audit:
     @property
     def decisive(self) -> Check:
         """The check that gives the verdict: any that shows a shortcut, or else any left open."""
-        checks = (*self.others, self.background)
+        checks = (*self.others, self.swap)
         found = (one for outcome in (True, None) for one in checks if one.shortcut is outcome)
-        return next(found, self.background)
+        return next(found, self.swap)
 
     @property
     def uses_shortcut(self) -> bool | None:
@@ -102,6 +108,12 @@ class Audit:
     @property
     def reason(self) -> str:
         return self.decisive.reason
+
+    @property
+    def all_clear(self) -> str:
+        """As much as a verdict of False can claim."""
+        kind = {"background": "background shortcut", "artefacts": "use of the marked artefacts"}
+        return f"no {kind[self.swapped]} was found"
 
     def figures(self) -> dict[str, bool | float | None]:
         return {
@@ -118,8 +130,8 @@ class Audit:
         if self.uses_shortcut:
             return f"{subject} uses a shortcut: {self.reason}."
         if self.uses_shortcut is False:
-            return f"{subject} was tested, and no background shortcut was found: {self.reason}."
-        if self.background.shortcut is False:
+            return f"{subject} was tested, and {self.all_clear}: {self.reason}."
+        if self.swap.shortcut is False:
             return f"{subject} is not cleared, though no swap showed a shortcut: {self.reason}."
         return f"{subject} cannot be judged: {self.reason}."
 
@@ -139,7 +151,7 @@ def _settle(answer: Answer, audit: Audit, material: Material) -> Audit:
     if not wider.uses_shortcut:
         return audit
     reason = f"with {wider.images - audit.images} training images added, {wider.reason}"
-    return replace(audit, background=wider.background._replace(reason=reason))
+    return replace(audit, swap=wider.swap._replace(reason=reason))
 
 
 @dataclass
@@ -173,7 +185,7 @@ def _audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
     subjects = material.movable()
     if not len(subjects):
         reason = "a swap needs masks on images of at least two classes"
-        return [Audit(background=Check(None, reason)) for _ in answers]
+        return [Audit(swap=Check(None, reason)) for _ in answers]
 
     subjects = subjects[np.argsort(material.lots[subjects])]
     trials, audits = dict(enumerate(map(_Trial, answers))), dict[int, Audit]()
@@ -181,7 +193,7 @@ def _audit(answers: Sequence[Answer], material: Material) -> list[Audit]:
         kept_shares = []
         for rows, scenes, kept, views in material.swaps(subjects, [True, False], seed=number):
             kept_shares.append(kept.float().mean((1, 2, 3)).cpu())
-            views += [] if number else [swap.erase(scenes)]
+            views += [] if number or material.marked is not None else [swap.erase(scenes)]
             for trial in trials.values():
                 trial.score(rows, views, material)
         kept_share = float(torch.cat(kept_shares).mean())
@@ -209,13 +221,17 @@ def _summarise(trial: _Trial, subjects: np.ndarray, kept: float, material: Mater
         ";".join(np.array(material.classes)[kinds[group]]) or "no label": estimate
         for group, estimate in intervals.differences_by_group(losses, groups, units).items()
     }
-    background_only = np.concatenate(trial.background_only)
+    background_only = None
+    if trial.background_only:
+        scores = np.concatenate(trial.background_only)
+        background_only = intervals.balanced_proportion(scores, groups, units)
     return Audit(
-        background=judge(gap, class_gaps, same_class, chance, kept, material.quality),
+        swap=judge(gap, class_gaps, same_class, chance, kept, material.quality, material.swapped),
+        swapped=material.swapped,
         images=len(groups),
         same_class=same_class,
         other_class=intervals.balanced_proportion(other.mean(0), groups, units),
-        background_only=intervals.balanced_proportion(background_only, groups, units),
+        background_only=background_only,
         gap=gap,
         flips=trial.flips,
     )

@@ -9,7 +9,8 @@ import torch
 
 from jcnn import intervals
 from jcnn.data import selection
-from jcnn.data.source import Source, chunks
+from jcnn.data.dataset import Dataset
+from jcnn.data.source import chunks
 from jcnn.device import to_unit_range
 from jcnn.intervals import Estimate, rounded
 from jcnn.shortcuts.audit import Answer, Flip
@@ -53,16 +54,16 @@ class Effect:
 
 
 @torch.no_grad()
-def intervene(answer: Answer, finding: Finding, source: Source, rows: np.ndarray) -> Effect:
+def intervene(answer: Answer, finding: Finding, dataset: Dataset, rows: np.ndarray) -> Effect:
     """Measure the effect of a finding that lies in the pixels, on as few of `rows` as settle it."""
-    change, dataset = finding.intervention, source.dataset
+    change = finding.intervention
     assert change is not None
     column, units = dataset.classes.index(finding.label), dataset.manifest["unit"].to_numpy()
-    carriers, others = (_in_order(source, one, rows) for one in (change.removable, change.addable))
+    carriers, others = (_in_order(dataset, one, rows) for one in (change.removable, change.addable))
     trials = {
         name: (
-            _Trial(answer, source, column, edit, own),
-            _Trial(answer, source, column, edit, rest),
+            _Trial(answer, dataset, column, edit, own),
+            _Trial(answer, dataset, column, edit, rest),
         )
         for name, edit, own, rest in (
             ("removed", change.remove, carriers, others),
@@ -98,13 +99,14 @@ def intervene(answer: Answer, finding: Finding, source: Source, rows: np.ndarray
     )
 
 
-def observe(said: np.ndarray, finding: Finding, source: Source, rows: np.ndarray) -> Effect:
+def observe(said: np.ndarray, finding: Finding, dataset: Dataset, rows: np.ndarray) -> Effect:
     """For a finding in the files, compare a class's images that carry it with those that do not.
 
     Args:
         said: The model's answers to `rows` as they are, (rows, classes).
     """
-    dataset = source.dataset
+    if finding.examined < len(dataset):
+        return untested(finding, "it is not in the pixels, and not all its carriers are known")
     column, units = dataset.classes.index(finding.label), dataset.manifest["unit"].to_numpy()[rows]
     carries, is_class = np.isin(rows, finding.carriers), dataset.targets[rows, column]
     gaps = [
@@ -131,7 +133,7 @@ class _Trial:
     """One edit of some rows, made only as far as it is asked for."""
 
     answer: Answer
-    source: Source
+    dataset: Dataset
     column: int
     edit: Callable[..., Pair]
     rows: np.ndarray
@@ -140,9 +142,9 @@ class _Trial:
 
     def losses(self, count: int) -> np.ndarray:
         """Return 1 where the edit makes the answer about the class wrong, and −1 where right."""
-        dataset = self.source.dataset
+        dataset = self.dataset
         for batch in chunks(self.rows[len(self._losses) : count], dataset.size):
-            images = to_unit_range(self.source.device.upload(dataset.images(batch)))
+            images = to_unit_range(torch.from_numpy(dataset.images(batch)))
             pair, truth = self.edit(images, batch, dataset), dataset.targets[batch, self.column]
             changed, control = (self.answer(view, batch).cpu().numpy() for view in pair)
             lost = 1.0 * (control[:, self.column] == truth) - (changed[:, self.column] == truth)
@@ -153,12 +155,12 @@ class _Trial:
         return np.array(self._losses)
 
 
-def _in_order(source: Source, side: list[int], allowed: np.ndarray) -> np.ndarray:
+def _in_order(dataset: Dataset, side: list[int], allowed: np.ndarray) -> np.ndarray:
     """Shuffle the rows, so that every beginning has the classes in turn."""
-    dataset, rows = source.dataset, np.intersect1d(side, allowed).astype(int)
+    rows = np.intersect1d(side, allowed).astype(int)
     rows = rows[np.argsort(selection.lots(dataset, rows, 0))]
     return rows[selection.in_turns(selection.strata(dataset.targets)[rows])]
 
 
 def _name(finding: Finding) -> str:
-    return finding.description[0].lower() + finding.description[1:]
+    return finding.description[0].lower() + finding.description[1:].removesuffix(" like this")

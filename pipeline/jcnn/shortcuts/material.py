@@ -1,5 +1,8 @@
 """Choose what an audit runs on: a project's held-out images, or a whole folder."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,30 +17,32 @@ from jcnn.data.images import window
 from jcnn.data.source import Source
 from jcnn.device import Device
 from jcnn.models.classifier import Classifier
-from jcnn.shortcuts.audit import Answer, Material
+from jcnn.shortcuts.audit import Answer, Audit, Material, run_audit
+from jcnn.shortcuts.verdict import UNDRAWN
 
 UNMEASURED = Quality(masks=0, iou=0, found=0)
+UNMASKED = "The background: no mask says where the object is"
 WANTED_A_CLASS = 50
 MOST_SUBJECTS = 300
 SUREST_SUBJECTS, SUREST_DONORS = 0.8, 0.5  # Shares of each class, by the estimator's confidence.
 
 
-def held_out_material(source: Source) -> Material:
-    """Take test images, with validation ones where a class has few, and training backgrounds."""
-    splits = (selection.split_rows(source.dataset, split) for split in ("train", "val", "test"))
-    return _material(source, *splits)
+def held_out_material(source: Source, *, artefacts: bool = False) -> Material:
+    """Take test images, with validation ones where a class has few, and training backgrounds.
 
+    Where the data set is not split, any image may be moved, and any may lend its background.
 
-def whole_material(source: Source) -> Material:
-    """Let any image be moved, and any lend its background."""
-    rows = np.arange(len(source.dataset))
-    return _material(source, rows[:0], rows[:0], rows)
-
-
-def _material(source: Source, *splits: np.ndarray) -> Material:
+    Args:
+        artefacts: Swap the marked artefacts, and not the backgrounds.
+    """
     dataset, evidence = source.dataset, source.evidence
-    kinds, known = selection.strata(dataset.targets), source.located | source.clear
-    train, val, test = (rows[known[rows]] for rows in splits)
+    kinds, known = selection.strata(dataset.targets), source.located | source.clear | artefacts
+    train, val, test = (
+        rows[known[rows]]
+        for rows in (selection.split_rows(dataset, split) for split in ("train", "val", "test"))
+    )
+    if (dataset.manifest["split"] == "train").all():
+        train, test = test, train
     lots = selection.lots(dataset, np.arange(len(dataset)), 0)
     subjects, reserve, donors = [], [], []
     most = max(2, MOST_SUBJECTS // (kinds.max() + 1))
@@ -52,7 +57,11 @@ def _material(source: Source, *splits: np.ndarray) -> Material:
         donors.append(_surest(lenders, evidence.confidence, SUREST_DONORS))
     exact, reserves = evidence.drawn | source.clear, np.concatenate(reserve)
     estimated = not exact[np.concatenate(subjects + donors)].all()
-    return Material.of(
+    summary = evidence.summary
+    quality = (summary.quality or UNMEASURED) if summary.drawn or not summary.estimator else UNDRAWN
+    if artefacts:
+        estimated, quality = True, summary.marks_quality or UNMEASURED
+    return (Material.of_artefacts if artefacts else Material.of)(
         source,
         np.concatenate(donors),
         classes=dataset.classes,
@@ -60,8 +69,22 @@ def _material(source: Source, *splits: np.ndarray) -> Material:
         multilabel=dataset.multilabel,
         subjects=np.concatenate(subjects),
         reserve=reserves if estimated else reserves[exact[reserves]],
-        quality=(evidence.summary.quality or UNMEASURED) if estimated else None,
+        quality=quality if estimated else None,
     )
+
+
+def run_swaps(answers: Sequence[Answer], source: Source) -> list[Audit]:
+    """Swap backgrounds and any marked artefacts. The figures are of the first that can be done."""
+    audits = run_audit(answers, held_out_material(source))
+    if not source.evidence.summary.marks_found:
+        return audits
+    of_marks = run_audit(answers, held_out_material(source, artefacts=True))
+    return [
+        replace(audit, others=(marks.swap,))
+        if audit.images
+        else replace(marks, untested=(UNMASKED,))
+        for audit, marks in zip(audits, of_marks, strict=True)
+    ]
 
 
 def answering(model: Classifier | AnyModel, dataset: Dataset, device: Device) -> Answer:
@@ -69,14 +92,13 @@ def answering(model: Classifier | AnyModel, dataset: Dataset, device: Device) ->
     opened = open_model(model).eval()
     opened.place(device)
     same = torch.from_numpy(matching(opened.classes, dataset.classes))
-    sizes = dataset.manifest[["height", "width"]].to_numpy()
     is_its_input = (opened.preprocessing.resize, opened.preprocessing.size) == ("fit", dataset.size)
 
     def answer(images: Tensor, rows: np.ndarray) -> Tensor:
-        pictures = list(images)
+        pictures = list(images.to(device.where))
         if not is_its_input:  # It has never seen the canvas's black bars.
-            windows = (window(size, dataset.size) for size in sizes[rows])
-            pictures = [image[:, *inner] for image, inner in zip(images, windows, strict=True)]
+            windows = (window(size, dataset.size) for size in dataset.own_sizes[rows])
+            pictures = [image[:, *inner] for image, inner in zip(pictures, windows, strict=True)]
         return (opened.decide(opened.infer(pictures, device))[:, :, None] & same).any(1)
 
     return answer

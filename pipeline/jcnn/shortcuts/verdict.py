@@ -12,6 +12,8 @@ CLEAR_GAP = 0.10  # Failing that, a gap that is surely below this is none.
 ALARM_CLASS_GAP = 0.15
 FEWEST_FOUND, LOWEST_IOU = 0.6, 0.2
 MOST_KEPT = 0.85
+# With no mask to measure them by, estimates are taken to be as good as they are on pets and birds.
+UNDRAWN = Quality(masks=0, iou=0.6, found=0.85)
 # The scan's edits are rougher than a swap with drawn masks, so their bars are higher.
 ALARM_EFFECT, CLEAR_EFFECT, ALARM_SIDE_EFFECT = 0.10, 0.15, 0.20
 ALARM_CELL_GAP, CLEAR_CELL_GAP = 0.10, 0.25
@@ -31,6 +33,7 @@ def judge(
     chance: float,
     kept: float,
     quality: Quality | None,
+    swapped: str = "background",
 ) -> Check:
     """Say whether a model leans on the background.
 
@@ -42,9 +45,12 @@ def judge(
         chance: What a model that ignores the image scores.
         kept: The mean share of an image that the swap left in place.
         quality: Of the masks, where they are estimates.
+        swapped: What changed places, if not the background.
     """
     worst = max(class_gaps, key=lambda name: class_gaps[name].low)
-    loss, worst_loss = _cost(gap, "accuracy"), _cost(class_gaps[worst], f"accuracy on {worst}")
+    loses = f"with another class's {swapped} it loses"
+    loss = f"{loses} {_points(gap, 'accuracy')}"
+    worst_loss = f"{loses} {_points(class_gaps[worst], f'accuracy on {worst}')}"
     # Evidence that an estimate missed stays in the background, and argues for its own class.
     missed = 1 - quality.found if quality else 0.0
     if gap.low > ALARM_GAP + missed / 2:
@@ -53,13 +59,13 @@ def judge(
         return Check(True, worst_loss)
     if quality and (quality.found < FEWEST_FOUND or quality.iou < LOWEST_IOU):
         return Check(None, "the estimated masks are not shown to be good enough; draw more")
-    if kept > MOST_KEPT:
+    if kept > MOST_KEPT and swapped == "background":
         return Check(None, f"the masks cover {kept:.0%} of the images, leaving too little to swap")
     if same_class.low <= chance:
         return Check(None, "on pasted images it is not surely better than chance")
     if max(found.value for found in class_gaps.values()) > 2 * ALARM_CLASS_GAP:
         loss = worst_loss
-    elif gap.high < CLEAR_GAP:
+    elif gap.high < CLEAR_GAP + (missed / 2 if quality is UNDRAWN else 0):
         return Check(False, loss)
     return Check(None, f"{loss}; more held-out images or more masks would settle it")
 
@@ -137,8 +143,8 @@ def _share(found: Estimate) -> str:
     return f"{max(0, value)}% (95% interval {low} to {high})"
 
 
-def _cost(gap: Estimate, what: str) -> str:
+def _points(gap: Estimate, what: str) -> str:
     value, low, high = (round(100 * share) for share in gap)
     interval = f"95% interval {low} to {high}"
     points = f"{value if value > 0 else 'no'} point{'' if value == 1 else 's'}"
-    return f"another class's background costs it {points} of {what} ({interval})"
+    return f"{points} of {what} ({interval})"
