@@ -14,7 +14,7 @@ from jcnn.shortcuts.scan.findings import Finding, Scan
 from jcnn.shortcuts.verdict import judge_cells
 
 NOT_SCANNED = "Marks, the whole picture and the files: the images were not scanned"
-MOST_ALARMS = 4  # In a project, where every run pays for them.
+MOST_ALARMS, MOST_CHANGED = 6, 96  # In a project, where every run pays for them.
 
 
 def effects_on_all(answer: Answer, said: np.ndarray, scan: Scan, dataset: Dataset) -> list[Effect]:
@@ -44,7 +44,7 @@ def effects_on_held_out(
             return effects.by_the_swap(finding, audit.swap)
         if sum(one.images > 0 for one in found) >= MOST_ALARMS:
             return effects.untested(finding, f"a project tests {MOST_ALARMS} findings at most")
-        return effects.intervene(answer, finding, dataset, np.append(val, test))
+        return effects.intervene(answer, finding, dataset, np.append(val, test), MOST_CHANGED)
 
     for finding in scan.alarms:
         found.append(effect(finding))
@@ -63,5 +63,16 @@ def complete(audit: Audit, scan: Scan | None, found: list[Effect], scores: Score
 
 
 def _ranked(found: list[Effect]) -> list[Effect]:
-    """Those that the model follows come first, and then the larger effect."""
-    return sorted(found, key=lambda one: (not one.check.shortcut, -(one.mean or [-1])[0]))
+    """Rank by effect, with the alarms that the model follows first.
+
+    A swap of scenery takes any mark along, so weak scenery must not outrank the mark itself.
+    """
+    return sorted(
+        found,
+        key=lambda one: (
+            bool(one.check.shortcut and one.finding.alarm),
+            bool(one.check.shortcut),
+            one.mean.value if one.mean else -1,
+        ),
+        reverse=True,
+    )

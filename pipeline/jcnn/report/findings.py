@@ -9,11 +9,19 @@ from jcnn.shortcuts.audit import Audit
 
 IMBALANCE = 3  # The commonest class is at least this many times the rarest.
 INTERVENTIONS = {
-    "same_class": "On backgrounds from its own class",
-    "other_class": "On backgrounds from other classes",
-    "background_only": "With the evidence removed",
-    "gap": "Background gap: own class less other classes",
+    "background": {
+        "same_class": "On backgrounds from its own class",
+        "other_class": "On backgrounds from other classes",
+        "background_only": "With the evidence removed",
+        "gap": "Background gap: own class less other classes",
+    },
+    "artefacts": {
+        "same_class": "With artefacts from its own class",
+        "other_class": "With artefacts from other classes",
+        "gap": "Gap: own class less other classes",
+    },
 }
+FOLLOWED = {True: "yes", False: "no", None: "unknown"}
 
 
 def percent(figure: Estimate | float | None) -> str:
@@ -37,9 +45,17 @@ def verdict(evaluation: Evaluation) -> list[str]:
     return [
         _headline(evaluation),
         *(result.audit.sentence(f"The {role} model") for role, result in results.items()),
+        *(
+            f"Also open for the {role} model: {check.reason}."
+            for role, result in results.items()
+            for check in result.audit.others
+            if check.shortcut is None and result.audit.uses_shortcut is None
+            if check is not result.audit.decisive
+        ),
         f"Accuracy on {len(evaluation.rows)} test images: {accuracies}, "
         f"{constant_name(evaluation).lower()} {percent(constant and constant.value)}.",
         *([caveat] if assumed else []),
+        *coverage(evaluation.guided.audit),
     ]
 
 
@@ -48,10 +64,22 @@ def constant_name(evaluation: Evaluation) -> str:
     return "Always “present”" if multilabel else "Always the commonest class"
 
 
-def audit_lines(audit: Audit) -> list[str]:
-    figures = [f"  {text}: {percent(getattr(audit, key))}" for key, text in INTERVENTIONS.items()]
-    heading = f"Accuracy on {audit.images} images, balanced over classes, with 95% intervals:"
-    return [audit.sentence("The model"), *([heading, *figures] if audit.images else [])]
+def sentence(reason: str) -> str:
+    return f"{reason[0].upper()}{reason[1:]}."
+
+
+def coverage(audit: Audit) -> list[str]:
+    """Say what the verdict rests on, and what it does not."""
+    swap = [f"A swap of the {audit.swapped}"] if audit.images else []
+    lists = {"Checked": [*swap, *audit.searched], "Not checked": list(audit.untested)}
+    return [f"{title}. {'. '.join(items)}." for title, items in lists.items() if items]
+
+
+def says(audit: Audit) -> str:
+    """Return the verdict as a predicate. A model that is cleared gets `Audit.all_clear`."""
+    if audit.uses_shortcut:
+        return "uses a shortcut"
+    return "is not cleared" if audit.swap.shortcut is False else "cannot be judged"
 
 
 def data_notes(evaluation: Evaluation) -> list[str]:
@@ -100,19 +128,20 @@ def mask_basis(evaluation: Evaluation) -> str:
 
 
 def _headline(evaluation: Evaluation) -> str:
-    plain, guided = evaluation.baseline.audit.uses_shortcut, evaluation.guided.audit.uses_shortcut
-    says = {True: "uses a shortcut", False: "shows no shortcut", None: "cannot be judged"}
+    plain, guided = evaluation.baseline.audit, evaluation.guided.audit
+
+    def clause(audit: Audit, subject: str) -> str:
+        if audit.uses_shortcut is False:
+            return f"{audit.all_clear} in {subject}"
+        return f"{subject} {says(audit)}"
+
     if len(evaluation.results()) == 1:
-        return f"The model was trained without guidance, and {says[plain]}."
-    if plain == guided:
-        return {
-            True: "Both models use a shortcut: guidance did not remove it.",
-            False: "Neither model shows a shortcut.",
-            None: "The evidence is too thin to tell whether either model uses a shortcut.",
-        }[plain]
-    if plain and guided is False:
-        return "The plain model uses a shortcut, and the guided model does not."
-    return f"The guided model {says[guided]}; the plain model {says[plain]}."
+        return sentence(f"{clause(plain, 'the model')}; it was trained without guidance")
+    if plain.uses_shortcut and guided.uses_shortcut:
+        return "Both models use a shortcut: guidance did not remove it."
+    if plain.uses_shortcut is guided.uses_shortcut is False:
+        return sentence(clause(guided, "either model"))
+    return sentence(f"{clause(plain, 'the plain model')}; {clause(guided, 'the guided model')}")
 
 
 def _accuracy(result: Result) -> str:

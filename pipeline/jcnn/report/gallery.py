@@ -1,5 +1,6 @@
 """Test images with each model's heatmap, and images whose answer flips with the background."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,13 +8,15 @@ import torch
 from PIL import Image
 from skimage.segmentation import find_boundaries
 
+from jcnn.data.dataset import Dataset
 from jcnn.data.selection import in_turns, split_rows, strata
 from jcnn.data.source import Source
 from jcnn.device import to_pixels
-from jcnn.evaluation.evaluate import Evaluation, Result
+from jcnn.evaluation.evaluate import Evaluation
 from jcnn.explain.gradcam import canvas_heat
 from jcnn.models.classifier import Classifier
 from jcnn.report.heatmaps import overlay
+from jcnn.shortcuts.audit import Flip
 
 SHOWN = 6
 SIDE = 256
@@ -69,10 +72,12 @@ def heatmap_strip(model: Classifier, source: Source) -> Image.Image:
     return Image.fromarray(np.hstack([np.asarray(picture) for picture in pictures]))
 
 
-def flip_cards(evaluation: Evaluation, result: Result) -> list[Card]:
-    dataset, name = evaluation.source.dataset, result.model.spec.name
+def flip_cards(flips: Sequence[Flip], dataset: Dataset) -> list[Card]:
+    def name(answer: np.ndarray) -> str:
+        return ";".join(np.array(dataset.classes)[answer]) or "none of these"
+
     cards = []
-    for flip in result.audit.flips:
+    for flip in flips:
         on_own, on_other = map(draw, to_pixels(torch.stack([flip.on_own, flip.on_other])))
         pictures = [
             Picture(on_own, name(dataset.targets[flip.row]), right=True),

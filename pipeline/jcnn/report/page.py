@@ -15,6 +15,7 @@ from jcnn.shortcuts.scan.findings import Scan
 def render(evaluation: Evaluation, warnings: list[dict[str, Any]], scan: Scan | None = None) -> str:
     """Return the page. `warnings` are those of the validate stage."""
     dataset, results = evaluation.source.dataset, evaluation.results()
+    audits = {role: result.audit for role, result in results.items()}
     return html.fill(
         "report.html",
         percent=findings.percent,
@@ -22,12 +23,14 @@ def render(evaluation: Evaluation, warnings: list[dict[str, Any]], scan: Scan | 
         results=results,
         constant=evaluation.constant,
         constant_name=findings.constant_name(evaluation),
-        interventions=findings.INTERVENTIONS,
+        audits=audits,
+        followed=findings.FOLLOWED,
+        interventions=findings.INTERVENTIONS[evaluation.guided.audit.swapped],
         mask_basis=findings.mask_basis(evaluation),
         intervened=len(sample_rows(evaluation.source, evaluation.rows)),
         notes=findings.data_notes(evaluation),
         unsettled=groups.unsettled(dataset, np.array(evaluation.plan.baseline.rows)),
-        flips={role: gallery.flip_cards(evaluation, result) for role, result in results.items()},
+        flips={role: gallery.flip_cards(audit.flips, dataset) for role, audit in audits.items()},
         right=gallery.heatmap_cards(evaluation, right=True),
         wrong=gallery.heatmap_cards(evaluation, right=False),
         curves=plots.training_curves(results),

@@ -18,8 +18,9 @@ from jcnn.shortcuts.scan.findings import Finding
 from jcnn.shortcuts.scan.interventions import Pair, ShiftQuality
 from jcnn.shortcuts.verdict import Check, judge_counterexamples, judge_effect
 
-ROUNDS = (24, 48, 96)  # The images on each side after each round. A settled test stops.
+ROUNDS = (24, 48, 96, 192)  # The images on each side after each round. A settled test stops.
 FLIPS_A_SIDE = 2
+SCENERY_SLACK = 0.07  # What a rough outline leaves of an object argues for that object's class.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,12 +55,20 @@ class Effect:
 
 
 @torch.no_grad()
-def intervene(answer: Answer, finding: Finding, dataset: Dataset, rows: np.ndarray) -> Effect:
-    """Measure the effect of a finding that lies in the pixels, on as few of `rows` as settle it."""
+def intervene(
+    answer: Answer, finding: Finding, dataset: Dataset, rows: np.ndarray, most: int = ROUNDS[-1]
+) -> Effect:
+    """Measure the effect of a finding that lies in the pixels, on as few of `rows` as settle it.
+
+    Args:
+        most: How many images to change on each side, at most.
+    """
     change = finding.intervention
     assert change is not None
     column, units = dataset.classes.index(finding.label), dataset.manifest["unit"].to_numpy()
-    carriers, others = (_in_order(dataset, one, rows) for one in (change.removable, change.addable))
+    carriers, others = (
+        _in_order(dataset, side, rows)[:most] for side in (change.removable, change.addable)
+    )
     trials = {
         name: (
             _Trial(answer, dataset, column, edit, own),
@@ -73,6 +82,7 @@ def intervene(answer: Answer, finding: Finding, dataset: Dataset, rows: np.ndarr
     }
     if not trials:
         return untested(finding, "no held-out image can take it or lose it")
+    slack = SCENERY_SLACK * (finding.kind == "scenery")
     for count in ROUNDS:
         losses, tried = [], [trial.rows[:count] for trial, _ in trials.values()]
         for trial, mirror in trials.values():
@@ -86,7 +96,7 @@ def intervene(answer: Answer, finding: Finding, dataset: Dataset, rows: np.ndarr
         scores = np.concatenate(losses), sides, units[np.concatenate(tried)]
         mean = intervals.balanced_difference(*scores)
         by_side = dict(zip(trials, intervals.differences_by_group(*scores).values(), strict=True))
-        check = judge_effect(_name(finding), finding.label, mean, by_side)
+        check = judge_effect(_name(finding), finding.label, mean, by_side, slack)
         if check.shortcut is not None:
             break
     return Effect(

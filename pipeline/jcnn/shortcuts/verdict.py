@@ -70,22 +70,26 @@ def judge(
     return Check(None, f"{loss}; more held-out images or more masks would settle it")
 
 
-def judge_effect(name: str, label: str, mean: Estimate, sides: dict[str, Estimate]) -> Check:
+def judge_effect(
+    name: str, label: str, mean: Estimate, sides: dict[str, Estimate], slack: float = 0.0
+) -> Check:
     """Say whether a model follows a finding.
 
     Args:
         sides: The effect where it is "removed" and "added". One can be enough, as a sharp picture
             is easily blurred, but a blurred one hardly sharpened.
+        slack: How much effect the edit has on a sound model. It raises every bar.
     """
     side = max(sides, key=lambda one: sides[one].low)
     edit = {
         "removed": f"removing it turns {_share(sides[side])} of its carriers away from {label}",
         "added": f"adding it turns {_share(sides[side])} of other images into {label}",
     }[side]
-    if mean.low > ALARM_EFFECT or sides[side].low > ALARM_SIDE_EFFECT:
+    if mean.low - slack > ALARM_EFFECT or sides[side].low - slack > ALARM_SIDE_EFFECT:
         return Check(True, f"it follows {name}; {edit}")
     moved = f"{name} goes with {label}, and moves {_share(mean)} of its answers"
-    if mean.high < CLEAR_EFFECT and max(one.value for one in sides.values()) < ALARM_SIDE_EFFECT:
+    largest = max(one.value for one in sides.values())
+    if mean.high - slack < CLEAR_EFFECT and largest - slack < ALARM_SIDE_EFFECT:
         return Check(False, moved)
     return Check(None, f"{moved}; more images would settle it")
 
