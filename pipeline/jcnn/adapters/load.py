@@ -59,6 +59,8 @@ def open_model(model: ModelLike, **options: Unpack[ModelOptions]) -> AnyModel:
         for part, fields in PARTS.items()
         if fields & known.keys()
     }
+    if "geometry" in origins and "resize" not in stored.preprocessing | given:
+        origins["geometry"] = f"the size is {origins['geometry']}, the rest assumed"
     if isinstance(stored.network, Classifier) and (given or output):
         raise SettingsError("A jcnn model holds its own preprocessing. Leave those options out.")
     usual: dict[str, Any] = {"size": None if stored.kind == FUNCTION else USUAL_SIZE}

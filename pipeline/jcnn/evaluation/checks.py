@@ -7,27 +7,31 @@ import numpy as np
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.evaluation.metrics import Scores
+from jcnn.progress import track
 from jcnn.shortcuts import effects
 from jcnn.shortcuts.audit import Answer, Audit
 from jcnn.shortcuts.effects import Effect
 from jcnn.shortcuts.scan.findings import Finding, Scan
 from jcnn.shortcuts.verdict import judge_cells
+from jcnn.shortcuts.whole_folder import Masks
 
 NOT_SCANNED = "Marks, the whole picture and the files: the images were not scanned"
 MOST_ALARMS, MOST_CHANGED = 6, 96  # In a project, where every run pays for them.
 
 
-def effects_on_all(answer: Answer, said: np.ndarray, scan: Scan, dataset: Dataset) -> list[Effect]:
+def effects_on_all(
+    answer: Answer, said: np.ndarray, scan: Scan, dataset: Dataset, masks: Masks
+) -> list[Effect]:
     """Test every finding, on any image. `said` holds the answers to all of them as they are."""
     rows = np.arange(len(dataset))
-    return _ranked(
-        [
-            effects.intervene(answer, finding, dataset, rows)
-            if finding.intervention
-            else effects.observe(said, finding, dataset, rows)
-            for finding in scan.findings
-        ]
-    )
+
+    def effect(finding: Finding) -> Effect:
+        if finding.intervention is None:
+            return effects.observe(said, finding, dataset, rows)
+        found = effects.intervene(answer, finding, dataset, rows)
+        return replace(found, check=masks.trust(found.check)) if finding.kind == "scenery" else found
+
+    return _ranked([*map(effect, track(scan.findings, "Testing findings", len(scan.findings)))])
 
 
 def effects_on_held_out(

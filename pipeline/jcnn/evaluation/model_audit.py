@@ -29,9 +29,10 @@ from jcnn.progress import track
 from jcnn.shortcuts.audit import Audit
 from jcnn.shortcuts.effects import Effect
 from jcnn.shortcuts.material import answering, run_swaps
+from jcnn.shortcuts.mistakes import swap_with_mistakes
 from jcnn.shortcuts.scan.findings import Scan
 from jcnn.shortcuts.scan.sources import scan_dataset
-from jcnn.shortcuts.whole_folder import as_one_split, estimate_masks, without_accusation
+from jcnn.shortcuts.whole_folder import as_one_split, estimate_masks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,13 +41,11 @@ class ModelAudit(Audit):
 
     Attributes:
         dataset: For a folder, its pixels last only as long as the conversion.
-        rows: Those that were scored.
         notes: Where the masks came from, and what else a reader must know.
         mismatch: Why the model seems to be fed wrongly, if it does.
     """
 
     dataset: Dataset = field(repr=False)
-    rows: np.ndarray = field(repr=False)
     scores: Scores = field(repr=False)
     scan: Scan | None = field(repr=False)
     findings: list[Effect]
@@ -85,22 +84,36 @@ def on_project(model: AnyModel, home: Path) -> ModelAudit:
     evidence = Evidence.load(home / layout.MASKS)
     dataset = Dataset(home / layout.DATASET, home / layout.CACHE)
     dataset.folder = home / dataset.folder
-    model = _prepared(model, dataset, device)
+    model, rows = _prepared(model, dataset, device), selection.split_rows(dataset, "test")
+    said, scores = _test(model, dataset, rows, device)
     source = Source(dataset.at(evidence.size, model.grey_scale), evidence, device)
+    answer = answering(model, source.dataset, device)
+    (audit,) = run_swaps([answer], source)
     scan = Scan.load(home / layout.SCAN) if (home / layout.SCAN).exists() else None
-    (swap,) = run_swaps([answering(model, source.dataset, device)], source)
-    return _audit(model, source, swap, scan, evidence.summary.sentences())
+    found = checks.effects_on_held_out(answer, said, scan, source.dataset, audit) if scan else []
+    return _conclude(model, dataset, audit, scores, scan, found, evidence.summary.sentences())
 
 
 def on_folders(model: AnyModel, settings: Settings, dataset: Dataset) -> ModelAudit:
     """Audit on all images of a data set that was converted with these settings."""
     device, dataset = choose_device(settings.train.device), as_one_split(dataset)
     model = _prepared(model, dataset, device)
+    said, scores = _test(model, dataset, np.arange(len(dataset)), device)
+
     masks = estimate_masks(settings, dataset)
     source = Source(dataset.at(masks.evidence.size, model.grey_scale), masks.evidence, device)
-    (swap,) = run_swaps([answering(model, source.dataset, device)], source)
-    swap = without_accusation(swap) if masks.doubtful else swap
-    return _audit(model, source, swap, scan_dataset(settings, dataset), masks.notes)
+    answer = answering(model, source.dataset, device)
+    (audit,) = run_swaps([answer], source)
+    if not audit.uses_shortcut and (check := swap_with_mistakes(answer, said, source)):
+        audit = replace(audit, others=(*audit.others, masks.trust(check)))
+    audit = replace(audit, swap=masks.trust(audit.swap))
+
+    scan = scan_dataset(settings, dataset)
+    # Noise and blur would not survive a canvas that is much unlike the files.
+    canvas = model.preprocessing.reading_size(assumptions.median_size(dataset))
+    edited = dataset.at(canvas, model.grey_scale)
+    found = checks.effects_on_all(answering(model, edited, device), said, scan, edited, masks)
+    return _conclude(model, dataset, audit, scores, scan, found, masks.notes)
 
 
 def _prepared(model: AnyModel, dataset: Dataset, device: Device) -> AnyModel:
@@ -113,37 +126,33 @@ def _prepared(model: AnyModel, dataset: Dataset, device: Device) -> AnyModel:
     )
 
 
-def _audit(
-    model: AnyModel, source: Source, swap: Audit, scan: Scan | None, notes: list[str]
-) -> ModelAudit:
-    dataset, device = source.dataset, source.device
-    held_out = selection.split_rows(dataset, "test")
-    rows = held_out if len(held_out) else np.arange(len(dataset))
+def _test(
+    model: AnyModel, dataset: Dataset, rows: np.ndarray, device: Device
+) -> tuple[np.ndarray, Scores]:
+    """Return the answers to the images as they are, in the data's classes, and their scores."""
     same = matching(model.classes, dataset.classes)
     probabilities = _predict(model, dataset, rows, device)
-    said = model.decide(probabilities).numpy()
-    scores = score_rows(said @ same, probabilities.numpy() @ same, dataset, rows)
+    said = model.decide(probabilities).numpy() @ same
+    return said, score_rows(said, probabilities.numpy() @ same, dataset, rows)
 
-    # Noise and blur would not survive a canvas that is much unlike the files.
-    canvas = model.preprocessing.reading_size(assumptions.median_size(dataset))
-    edited, found = dataset.at(canvas, model.grey_scale), []
-    answer = answering(model, edited, device)
-    if scan and len(held_out):
-        found = checks.effects_on_held_out(answer, said @ same, scan, edited, swap)
-    elif scan:
-        found = checks.effects_on_all(answer, said @ same, scan, edited)
-    audit = checks.complete(swap, scan, found, scores)
+
+def _conclude(
+    model: AnyModel,
+    dataset: Dataset,
+    audit: Audit,
+    scores: Scores,
+    scan: Scan | None,
+    found: list[Effect],
+    notes: list[str],
+) -> ModelAudit:
+    audit = checks.complete(audit, scan, found, scores)
     if mismatch := assumptions.judge_accuracy(scores, model, dataset):
         audit = replace(audit, others=(mismatch, *audit.others))
-    if unused := int((~same.any(1)).sum()):
-        notes.append(
-            f"The model knows {unused} more classes than the data has. It gave one of them to "
-            f"{said[:, ~same.any(1)].any(1).sum()} images."
-        )
+    if (more := len(model.classes) - len(dataset.classes)) > 0:
+        notes = [*notes, f"The data lacks {more} of the model's classes; such an answer is wrong."]
     return ModelAudit(
         **vars(audit),
         dataset=dataset,
-        rows=rows,
         scores=scores,
         scan=scan,
         findings=found,

@@ -11,7 +11,7 @@ MOST_LINES = 20  # Of classes, and of cells, in a terminal.
 
 def lines(audit: ModelAudit) -> list[str]:
     """The verdict comes last, where a terminal leaves it in view."""
-    text = [*audit.description, "", f"On {len(audit.rows)} images, with 95% intervals:"]
+    text = [*audit.description, "", f"On {len(audit.scores.right)} images, with 95% intervals:"]
     text.append(f"  Accuracy: {percent(audit.scores.accuracy)}")
     for name, group, accuracy in _accuracies(audit, MOST_LINES):
         text.append(f"  {name}{f' in {group}' if group else ''}: {percent(accuracy)}")

@@ -16,6 +16,7 @@ MOST_KEPT = 0.85
 UNDRAWN = Quality(masks=0, iou=0.6, found=0.85)
 # The scan's edits are rougher than a swap with drawn masks, so their bars are higher.
 ALARM_EFFECT, CLEAR_EFFECT, ALARM_SIDE_EFFECT = 0.10, 0.15, 0.20
+ALARM_MISTAKES_GAP = 0.25
 ALARM_CELL_GAP, CLEAR_CELL_GAP = 0.10, 0.25
 
 
@@ -68,6 +69,14 @@ def judge(
     elif gap.high < CLEAR_GAP + (missed / 2 if quality is UNDRAWN else 0):
         return Check(False, loss)
     return Check(None, f"{loss}; more held-out images or more masks would settle it")
+
+
+def judge_mistakes(gap: Estimate) -> Check | None:
+    """Mistakes lend the hardest backgrounds, so only a wide gap says anything."""
+    if gap.low <= ALARM_MISTAKES_GAP:
+        return None
+    loss = _points(gap, "accuracy")
+    return Check(True, f"on the backgrounds of images that it gets wrong, it loses {loss}")
 
 
 def judge_effect(

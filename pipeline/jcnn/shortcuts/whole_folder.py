@@ -1,7 +1,7 @@
 """Masks for a folder that is audited whole: estimated from a few or, for objects, from none."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from jcnn.device import choose_device
 from jcnn.masks.object_finder import ObjectFinder
 from jcnn.masks.propagate import propagate
 from jcnn.planning.make import make_plan
-from jcnn.shortcuts.audit import Audit
 from jcnn.shortcuts.scan.pictures import unpadded
 from jcnn.shortcuts.scan.search import Search
 from jcnn.shortcuts.scan.sources import first_look
@@ -33,6 +32,12 @@ class Masks:
     evidence: Evidence
     notes: list[str]
     doubtful: bool = False
+
+    def trust(self, check: Check) -> Check:
+        """Withdraw an accusation where masks may miss the evidence, which then moves too."""
+        if not (self.doubtful and check.shortcut):
+            return check
+        return Check(None, f"{check.reason}, but the estimated masks may miss the evidence; {DRAW}")
 
 
 def as_one_split(dataset: Dataset) -> Dataset:
@@ -57,14 +62,6 @@ def estimate_masks(settings: Settings, dataset: Dataset) -> Masks:
     if prominence < STANDS_OUT:
         note += f" These images do not seem to show one: {DRAW}."
     return Masks(evidence, [note], doubtful=prominence < STANDS_OUT)
-
-
-def without_accusation(audit: Audit) -> Audit:
-    """Where masks may miss the evidence, a sound model follows the background too."""
-    if not audit.swap.shortcut:
-        return audit
-    doubt = f"{audit.swap.reason}, but the estimated masks may miss the evidence; {DRAW}"
-    return replace(audit, swap=Check(None, doubt))
 
 
 def _find_objects(finder: ObjectFinder, evidence: Evidence) -> float:
