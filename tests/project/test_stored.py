@@ -15,15 +15,15 @@ from tests.projects import Project
 
 RELEASE = "bd06555"
 WRITE_MODELS = """
-import torch, jcnn
+import pathlib, torch, jcnn
 from jcnn.models.classifier import Classifier, Spec
 assert jcnn.__version__ == "0.3.0"
 for name, stages in [("small", (-1,)), ("resnet10t", (-2, -1)), ("test_vit", (-1,))]:
     torch.manual_seed(0)
     model = Classifier(Spec(backbone=name, stages=stages, classes=["a", "b"], size=(32, 32)))
     model.head.project.weight.data *= 20
-    model.save(__import__("pathlib").Path(name))
-    jcnn.predict(jcnn.load_model(name), ["pictures"]).to_csv(f"{name}.csv")
+    model.save(pathlib.Path(f"{name}-model"))
+    jcnn.predict(jcnn.load_model(f"{name}-model"), ["pictures"]).to_csv(f"{name}.csv")
 """
 
 
@@ -47,7 +47,7 @@ def test_models_of_formats_1_and_2_answer_as_they_did(released, tmp_path):
     Image.fromarray(scan).save(tmp_path / "pictures/scan.png")
     Project(tmp_path, released).run("python", "-c", WRITE_MODELS)
     for name in ("small", "resnet10t", "test_vit"):
-        model = jcnn.load_model(tmp_path / name)
+        model = jcnn.load_model(tmp_path / f"{name}-model")
         model.save(tmp_path / "saved again")
         for one in (model, jcnn.load_model(tmp_path / "saved again")):
             now = jcnn.predict(one, [tmp_path / "pictures"])["p_a"]
