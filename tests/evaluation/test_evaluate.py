@@ -68,7 +68,7 @@ def test_without_masks_figures_are_null_and_the_report_says_why(biased, twins):
         "uses_shortcut",
     ):
         assert figures[name] is None
-    assert "trained without guidance, and cannot be judged" in page.render(result, [])
+    assert "cannot be judged; it was trained without guidance" in page.render(result, [])
 
 
 def test_predict_gives_what_evaluation_saw(biased, twins, evaluation):
@@ -95,7 +95,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(evaluation, browser
     tab, requests = browser.new_page(), []
     tab.on("request", lambda request: requests.append(request.url))
     tab.goto((tmp_path / "report.html").as_uri())
-    assert tab.inner_text("body").startswith("The plain model uses a shortcut, and the guided")
+    assert tab.inner_text("body").startswith("The plain model uses a shortcut; no background")
     assert nasty in tab.inner_text("body")
     assert "rest on estimated masks" in tab.inner_text("body")
     shown = tab.inner_text("tr:has-text('Share of causal effect')")

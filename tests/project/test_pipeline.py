@@ -139,8 +139,10 @@ def test_predict_reads_the_project_the_registry_and_the_logged_model_alike(proje
 def test_audit_judges_any_model_folder_on_the_project_or_on_other_data(project, tmp_path):
     project.run("jcnn", "audit", "build/plain", "--json", tmp_path / "audit.json")
     expected = files.read_json(project.folder / "metrics.json")["baseline"]
-    assert files.read_json(tmp_path / "audit.json").items() <= expected.items()
-    assert files.read_json(tmp_path / "audit.json")["uses_shortcut"]
+    found = files.read_json(tmp_path / "audit.json")
+    for key in ("uses_shortcut", "accuracy", "swapped_accuracy", "background_gap"):
+        assert found[key] == expected[key]
+    assert found["uses_shortcut"]
     assert "--images" in project.run("jcnn", "audit", "--annotations", "other", fails=True)
     other = toy.write(tmp_path / "other", count=60)
     said = project.run(

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -40,12 +41,13 @@ def reads_the_tint(images):
 @pytest.mark.parametrize("other", ["cross", "ok"])
 def test_it_tells_a_shortcut_from_evidence_though_both_score_perfectly(other):
     images, masks, labels = scenes(["disc"] * 30 + [other] * 90)
+    audit = partial(jcnn.audit, no_evidence=[0] if other == "ok" else [])
     for model in (reads_the_shape, reads_the_tint):
         assert torch.equal(model(images).argmax(1), labels)
-    honest = jcnn.audit(reads_the_shape, images, masks, labels)
+    honest = audit(reads_the_shape, images, masks, labels)
     assert (honest.uses_shortcut, honest.other_class.value) == (False, 1)
     assert honest.background_only.value == 0.5  # Balanced: always "not a disc" is chance.
-    fooled = jcnn.audit(reads_the_tint, images, masks, labels)
+    fooled = audit(reads_the_tint, images, masks, labels)
     assert (fooled.uses_shortcut, fooled.background_only.value) == (True, 1)
     assert fooled.other_class.value < 0.1
     assert fooled.flips
@@ -63,13 +65,13 @@ def test_thin_evidence_gives_no_verdict():
     images, masks, labels = scenes(["disc", "cross"] * 40)
     full = jcnn.audit(reads_the_tint, images, torch.ones_like(masks), labels)
     assert (full.uses_shortcut, "too little to swap" in full.reason) == (None, True)
-    none = jcnn.audit(reads_the_tint, images, torch.zeros_like(masks), labels)
+    none = jcnn.audit(reads_the_tint, images, torch.zeros_like(masks), labels, no_evidence=[0, 1])
     assert none.figures()["swapped_accuracy"] is None
 
 
 def test_training_images_can_show_a_shortcut_but_not_clear_a_model(biased):
     def answers(model):
-        return lambda images: nn.functional.one_hot(model(images).argmax(1), 2).bool()
+        return lambda images, _: nn.functional.one_hot(model(images).argmax(1), 2).bool()
 
     material = held_out_material(Source(biased.dataset, biased.evidence, choose_device("cpu")))
     assert set(biased.dataset.manifest["split"].iloc[material.reserve]) == {"train"}

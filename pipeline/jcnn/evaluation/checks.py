@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from jcnn.adapters.model import AnyModel
 from jcnn.data import selection
-from jcnn.data.dataset import Dataset
+from jcnn.data.source import Source
+from jcnn.evaluation.assumptions import median_size
 from jcnn.evaluation.metrics import Scores
 from jcnn.progress import track
 from jcnn.shortcuts import effects
 from jcnn.shortcuts.audit import Answer, Audit
 from jcnn.shortcuts.effects import Effect
+from jcnn.shortcuts.material import answering
 from jcnn.shortcuts.scan.findings import Finding, Scan
 from jcnn.shortcuts.verdict import judge_cells
 from jcnn.shortcuts.whole_folder import Masks
@@ -20,30 +23,39 @@ MOST_ALARMS, MOST_CHANGED = 6, 96  # In a project, where every run pays for them
 
 
 def effects_on_all(
-    answer: Answer, said: np.ndarray, scan: Scan, dataset: Dataset, masks: Masks
+    model: AnyModel, said: np.ndarray, scan: Scan, source: Source, masks: Masks
 ) -> list[Effect]:
     """Test every finding, on any image. `said` holds the answers to all of them as they are."""
-    rows = np.arange(len(dataset))
+    # Noise and blur would not survive a canvas that is much unlike the files.
+    canvas = model.preprocessing.reading_size(median_size(source.dataset))
+    dataset, rows = source.dataset.at(canvas, model.grey_scale), np.arange(len(source.dataset))
+    answer = answering(model, dataset, source.device)
 
     def effect(finding: Finding) -> Effect:
         if finding.intervention is None:
             return effects.observe(said, finding, dataset, rows)
+        if excused := effects.as_evidence(finding, source):
+            return excused
         found = effects.intervene(answer, finding, dataset, rows)
-        return replace(found, check=masks.trust(found.check)) if finding.kind == "scenery" else found
+        needs_masks = finding.kind == "scenery"
+        return replace(found, check=masks.trust(found.check)) if needs_masks else found
 
     return _ranked([*map(effect, track(scan.findings, "Testing findings", len(scan.findings)))])
 
 
 def effects_on_held_out(
-    answer: Answer, said: np.ndarray, scan: Scan, dataset: Dataset, audit: Audit
+    answer: Answer, said: np.ndarray, scan: Scan, source: Source, audit: Audit
 ) -> list[Effect]:
     """Test the alarms alone. `said` holds the answers to the test images as they are."""
+    dataset = source.dataset
     val, test = (selection.split_rows(dataset, split) for split in ("val", "test"))
     found: list[Effect] = []
 
     def effect(finding: Finding) -> Effect:
         if finding.intervention is None:
             return effects.observe(said, finding, dataset, test)
+        if excused := effects.as_evidence(finding, source):
+            return excused
         if finding.kind == "scenery" and audit.images and audit.swapped == "background":
             return effects.by_the_swap(finding, audit.swap)
         if sum(one.images > 0 for one in found) >= MOST_ALARMS:

@@ -127,7 +127,7 @@ def _test(
     mask_loss = float(np.mean(mask_losses)) if mask_losses else None
     scores = score_rows(answers, probabilities.numpy(), dataset, rows)
     answer = answering(model, dataset, source.device)
-    effects = checks.effects_on_held_out(answer, answers, scan, dataset, swap) if scan else []
+    effects = checks.effects_on_held_out(answer, answers, scan, source, swap) if scan else []
     return Result(
         model=model,
         probabilities=probabilities.numpy(),

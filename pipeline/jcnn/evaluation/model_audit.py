@@ -90,7 +90,7 @@ def on_project(model: AnyModel, home: Path) -> ModelAudit:
     answer = answering(model, source.dataset, device)
     (audit,) = run_swaps([answer], source)
     scan = Scan.load(home / layout.SCAN) if (home / layout.SCAN).exists() else None
-    found = checks.effects_on_held_out(answer, said, scan, source.dataset, audit) if scan else []
+    found = checks.effects_on_held_out(answer, said, scan, source, audit) if scan else []
     return _conclude(model, dataset, audit, scores, scan, found, evidence.summary.sentences())
 
 
@@ -109,10 +109,7 @@ def on_folders(model: AnyModel, settings: Settings, dataset: Dataset) -> ModelAu
     audit = replace(audit, swap=masks.trust(audit.swap))
 
     scan = scan_dataset(settings, dataset)
-    # Noise and blur would not survive a canvas that is much unlike the files.
-    canvas = model.preprocessing.reading_size(assumptions.median_size(dataset))
-    edited = dataset.at(canvas, model.grey_scale)
-    found = checks.effects_on_all(answering(model, edited, device), said, scan, edited, masks)
+    found = checks.effects_on_all(model, said, scan, source, masks)
     return _conclude(model, dataset, audit, scores, scan, found, masks.notes)
 
 

@@ -4,7 +4,7 @@ import copy
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+from torch.nn import functional
 
 from jcnn.config import Settings
 from jcnn.data import selection
@@ -21,7 +21,8 @@ from jcnn.shortcuts.scan.sources import first_look
 from jcnn.shortcuts.verdict import Check
 
 MOST_FOUND = 600  # Enough to choose the swap's subjects from.
-STANDS_OUT = 0.4  # How much oftener a photo's object covers its middle than its edge.
+# How much more of a photo's middle than of its edge an object covers. Birds: 0.63; tiles: 0.48.
+STANDS_OUT = 0.55
 DRAW = "give about ten masks with --annotations"
 
 
@@ -78,9 +79,8 @@ def _find_objects(finder: ObjectFinder, evidence: Evidence) -> float:
         sharpness = (probabilities**2).sum((1, 2, 3)) / probabilities.sum((1, 2, 3)).clamp(min=1e-6)
         evidence.confidence[batch] = sharpness.numpy()
         for row, mask in zip(batch, probabilities > 0.5, strict=True):
-            cells = torch.nn.functional.adaptive_avg_pool2d(
-                unpadded(mask, dataset.own_sizes[row]).float(), 6
-            )[0]
+            picture = unpadded(mask, dataset.own_sizes[row]).float()
+            cells = functional.adaptive_avg_pool2d(picture, 6)[0]
             edge = (cells.sum() - cells[1:-1, 1:-1].sum()) / 20
             prominence.append(float(cells[2:-2, 2:-2].mean() - edge))
     return float(np.mean(prominence))
