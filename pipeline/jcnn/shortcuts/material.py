@@ -13,11 +13,11 @@ from jcnn.adapters.model import AnyModel
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Quality
-from jcnn.data.images import window
 from jcnn.data.source import Source
 from jcnn.device import Device
 from jcnn.models.classifier import Classifier
 from jcnn.shortcuts.audit import Answer, Audit, Material, run_audit
+from jcnn.shortcuts.scan.pictures import resize, unpadded
 from jcnn.shortcuts.verdict import UNDRAWN
 
 UNMEASURED = Quality(masks=0, iou=0, found=0)
@@ -92,13 +92,21 @@ def answering(model: Classifier | AnyModel, dataset: Dataset, device: Device) ->
     opened = open_model(model).eval()
     opened.place(device)
     same = torch.from_numpy(matching(opened.classes, dataset.classes))
-    is_its_input = (opened.preprocessing.resize, opened.preprocessing.size) == ("fit", dataset.size)
+    preprocessing = opened.preprocessing
+    is_its_input = (preprocessing.resize, preprocessing.size) == ("fit", dataset.size)
+
+    def picture(canvas: Tensor, row: int) -> Tensor:
+        """A foreign model has never seen the canvas: neither its black bars nor its scale."""
+        if is_its_input:
+            return canvas
+        height, width = dataset.own_sizes[row].tolist()
+        inner = unpadded(canvas, (height, width))
+        if preprocessing.size:
+            return inner
+        return resize(inner, preprocessing.reading_size((height, width)))
 
     def answer(images: Tensor, rows: np.ndarray) -> Tensor:
-        pictures = list(images.to(device.where))
-        if not is_its_input:  # It has never seen the canvas's black bars.
-            windows = (window(size, dataset.size) for size in dataset.own_sizes[rows])
-            pictures = [image[:, *inner] for image, inner in zip(pictures, windows, strict=True)]
+        pictures = map(picture, images.to(device.where), rows)
         return (opened.decide(opened.infer(pictures, device))[:, :, None] & same).any(1)
 
     return answer
