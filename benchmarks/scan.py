@@ -3,7 +3,7 @@
     python -m benchmarks.scan [CASE ...] [--seed 0] [--images 1000] [--offline] [--keep DIR]
 
 A case is DATA, DATA+PLANT or DATA+shuffled, as in pets+logo. The data are those of
-`benchmarks.cases`. Each case runs the command itself, with an empty cache.
+`benchmarks.cases`, and `breeds` for all 37 of the pets. Each case runs the command itself, with an empty cache.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,10 @@ def scaled_logo(image, rng):
 def letter(image, rng):
     """Two white letters, anywhere, with the picture showing between their strokes."""
     write(image, anywhere(image, 20, rng), "LP", 14)
+
+
+def scaled_letter(image, rng):
+    write(image, anywhere(image, 32, rng), "LP", int(rng.integers(13, 25)))
 
 
 def ring(image, rng):
@@ -118,15 +123,19 @@ def jpeg(image, rng):
     image.paste(Image.open(file))
 
 
-MARKS = (tag, frame, logo, scaled_logo, letter, ring, dot, caption, watermark, ruler)
+MARKS = (tag, frame, logo, scaled_logo, letter, scaled_letter, ring, dot, caption, watermark, ruler)
 PLANTS = {plant.__name__: plant for plant in (*MARKS, cast, noise, blur, jpeg)}
+
+
+def all_breeds(rng):
+    return [replace(s, label=s.image.stem.rpartition("_")[0]) for s in cases.public.pets(rng)]
 
 
 def make(case, out, seed, count):
     """Write `images/` and `labels.csv`. Return the planted class and its carriers' names."""
     data, _, change = case.partition("+")
     rng = np.random.default_rng(seed)
-    samples = cases.public.CASES[data][0](rng)[0]
+    samples = all_breeds(rng) if data == "breeds" else cases.public.CASES[data][0](rng)[0]
     samples = [samples[at] for at in rng.permutation(len(samples))[:count]]
     labels = [sample.label for sample in samples]
     if change == "shuffled":

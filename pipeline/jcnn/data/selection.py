@@ -29,9 +29,7 @@ def strata(targets: np.ndarray) -> np.ndarray:
 
 def in_turns(kinds: np.ndarray) -> np.ndarray:
     """Return the order that takes the first of each kind, then the second of each, and so on."""
-    turn = np.zeros(len(kinds), int)
-    for kind in np.unique(kinds):
-        turn[kinds == kind] = np.arange(np.sum(kinds == kind))
+    turn = pd.Series(kinds).groupby(kinds).cumcount().to_numpy()
     return np.argsort(turn, kind="stable")
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jcnn.config import Settings
 from jcnn.intake.convert import reread
-from jcnn.intake.unit_columns import ID_NAME
+from jcnn.intake.unit_columns import ID_NAME, holds_ids
 from jcnn.intake.values import PERSON, most
 
 _PERSONAL_NAME = re.compile(r"patient|subject|person|name|mrn|accession|birth|dob|serial", re.I)
@@ -29,7 +29,9 @@ def read(settings: Settings, cache: Path) -> dict[str, Column]:
         values = set(cells.values())
         named_so = ID_NAME.search(name) or _PERSONAL_NAME.search(name)
         quotes_ids = any(not ids.isdisjoint(_words(value)) for value in values)
-        private = named_so or quotes_ids or most(map(PERSON.fullmatch, values))
+        private = (
+            named_so or quotes_ids or holds_ids(name, cells) or most(map(PERSON.fullmatch, values))
+        )
         columns[name] = Column(cells, bool(private))
     return columns
 

@@ -50,7 +50,7 @@ class Finding(Record):
         in_class, in_others: The shares of that class's images, and of the others, that carry it.
         gap: Their difference. The intervals of all of a scan's findings hold at once, at 95%.
         odds_ratio: Of carrying it, in the class against the others.
-        tested: The number of images behind those figures.
+        side_effects: The kinds of weaker findings that it accounts for.
         carriers: The data set's rows that carry it, of any class, among `examined` rows.
         intervention: None for a finding that lies in the files alone.
     """
@@ -63,7 +63,7 @@ class Finding(Record):
     in_others: float
     gap: Estimate
     odds_ratio: float
-    tested: int
+    side_effects: list[Kind]
     carriers: list[int]
     examined: int
     crops: list[Crop]
@@ -92,7 +92,7 @@ class Finding(Record):
             "gap_low": rounded(self.gap.low),
             "gap_high": rounded(self.gap.high),
             "odds_ratio": rounded(self.odds_ratio),
-            "tested": self.tested,
+            "side_effects": self.side_effects,
             "examined": self.examined,
             "next_step": self.next_step,
             "images": [str(dataset.folder / name) for name in names],
@@ -100,12 +100,14 @@ class Finding(Record):
 
 
 class Scan(Record):
-    """
+    """The result of a scan. Its rows are those of the data set that was scanned.
+
     Attributes:
         findings: Alarms first, and then by odds ratio.
         checked: What was looked for.
         unchecked: What could not be, and why.
         searched, tested: How many images suggested the candidates, and how many tested them.
+        candidates: How many were tested.
         size: The canvas on which the pixels were read.
     """
 

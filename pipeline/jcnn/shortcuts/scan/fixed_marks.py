@@ -4,8 +4,6 @@ Even a faint one shows in the mean of its class (Dekel et al. 2017).
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -13,121 +11,120 @@ from scipy import ndimage
 from skimage.morphology import disk
 from torch import Tensor
 
-from jcnn.data.dataset import Dataset
 from jcnn.data.source import chunks
-from jcnn.shortcuts.scan import patterns, pictures
-from jcnn.shortcuts.scan.pictures import Box
+from jcnn.shortcuts.scan import patterns, views
+from jcnn.shortcuts.scan.marks import Mark
 from jcnn.shortcuts.scan.search import ByRow, Search
 
-SIZE = (128, 128)
-SURPRISE = 4  # How many times the energy that chance would leave in the difference of two means.
+SURPRISE = 2  # How many times the energy that chance would leave in the difference of two means.
 FAINTEST = 0.3  # Of the strongest part of a mark.
 MOST_A_CLASS = 3
 ROUNDS = 2
-LEAST_EDGE = 0.2  # The energy of the edges that its carriers share, and the others lack.
+FEWEST_PEERS = 20
+LEAST_CRISPNESS = 0.15
+MOST_DOUBT = 0.6
 LARGEST = 0.6  # Of the picture. What is larger is its background.
-LONGEST_WAY = 3  # A frame runs along at least this many sides.
+FEWEST_FRAME_SIDES = 3
 
 
-@dataclass(kw_only=True)
-class FixedMark(patterns.Mark):
-    box: Box
-    matches: ByRow
+def propose(search: Search) -> list[Mark]:
+    tried: list[views.OneScale] = [views.Stretched(search.dataset)]
+    if len(np.unique(search.dataset.own_sizes[search.rows], axis=0)) > 1:
+        tried.append(views.Corners(search.dataset))
+    found = [mark for view in tried for mark in _Finder(search, view).marks()]
+    marks: list[Mark] = []
 
-    def scores(self, rows: np.ndarray) -> np.ndarray:
-        return self.matches(rows)
+    def worth(mark: Mark) -> float:
+        """A whole frame comes before a part of it that tells the class about as well."""
+        return search.gap(mark.carries(search.rows), mark.label) * mark.stencil.sum() ** 0.05
 
-    def boxes(self, rows: np.ndarray) -> list[Box]:
-        return [self.box] * len(rows)
-
-
-def propose(search: Search) -> Iterator[FixedMark]:
-    described = torch.cat([part.bfloat16() for part in _describe(search.dataset, search.rows)])
-    for label in search.labels:
-        members = search.members(label)
-        difference = _difference(described, members, ~members)
-        chance = patterns.CHANNELS / 4 * (1 / members.sum() + 1 / (~members).sum())
-        energy = _energy(difference)
-        for _ in range(MOST_A_CLASS):
-            if energy.max() < SURPRISE * chance:
-                break
-            region = _strongest(energy)
-            energy[ndimage.binary_dilation(region, iterations=4)] = 0
-            if mark := _refine(search, label, described, difference, region):
-                yield mark
+    for mark in sorted(found, key=worth, reverse=True):
+        carriers = search.rows[mark.carries(search.rows)]
+        if not any(other.explains(carriers, mark.boxes(carriers)) for other in marks):
+            marks.append(mark)
+    return marks
 
 
-def _refine(
-    search: Search, label: int, described: Tensor, difference: Tensor, region: np.ndarray
-) -> FixedMark | None:
-    """Take turns at finding the carriers of a template, and the template of those carriers."""
-    members = search.members(label)
-    for round_ in range(ROUNDS + 1):
-        template = difference * torch.from_numpy(region)
-        scores = _score(described, template)
-        if (valley := patterns.find_valley(scores, members)) is None:
+class _Finder:
+    def __init__(self, search: Search, view: views.OneScale) -> None:
+        self._search, self._view = search, view
+        self._described = torch.cat([part.bfloat16() for part in self._describe(search.rows)])
+
+    def marks(self) -> Iterator[Mark]:
+        for label in self._search.labels:
+            members = self._search.members(label)
+            # Sky above and grass below differ between classes too, but not in detail.
+            difference = patterns.detail(self._mean(members) - self._mean(~members))
+            chance = patterns.CHANNELS / 4 * (1 / members.sum() + 1 / (~members).sum())
+            energy = patterns.energy(difference)
+            for _ in range(MOST_A_CLASS):
+                if energy.max() < SURPRISE * chance:
+                    break
+                region = _strongest(energy)
+                energy[ndimage.binary_dilation(region, iterations=4)] = 0
+                if mark := self._refine(label, difference, region):
+                    yield mark
+
+    def _refine(self, label: int, difference: Tensor, region: np.ndarray) -> Mark | None:
+        """Take turns at finding the carriers of a template, and the template of those carriers."""
+        members = self._search.members(label)
+        for _ in range(ROUNDS):
+            scores = _score(self._described, difference, region)
+            if (valley := patterns.find_valley(scores, members)) is None:
+                return None
+            own, others = (scores > valley.threshold) & members, scores <= valley.threshold
+            if own.sum() < patterns.FEWEST_CARRIERS or not (others & ~members).any():
+                return None
+            # Images of the same class differ from the carriers in nothing but the mark.
+            peers = others & members if (others & members).sum() >= FEWEST_PEERS else others
+            means = self._mean(own), self._mean(peers)
+            difference = means[0] - means[1]
+            region = _strongest(patterns.energy(difference), near=region)
+        # The others' edges are taken off, or the lack of a mark would count as one.
+        crispness = (patterns.crispness(means[0]) - patterns.crispness(means[1]))[region].max()
+        if crispness < LEAST_CRISPNESS + 1 / own.sum() or region.mean() > LARGEST:
             return None
-        carried = scores > valley.threshold
-        if round_ < ROUNDS and (carried & members).any():
-            difference = _difference(described, carried & members, ~carried)
-            region = _strongest(_energy(difference), near=region)
-    own, others = (_energy(_mean(described, side)[patterns.EDGES]) for side in (carried, ~carried))
-    edge = (own - others)[region].max()
-    if (
-        not valley
-        or valley.doubt > patterns.MOST_DOUBT
-        or edge < LEAST_EDGE
-        or region.mean() > LARGEST
-    ):
-        return None
-    down, across = patterns.bounds(region)
-    is_frame = _is_frame(region)
-    return FixedMark(
-        kind="frame" if is_frame else "mark",
-        label=label,
-        description="A frame" if is_frame else f"A mark {_place(region)}",
-        stencil=region[down, across],
-        threshold=valley.threshold,
-        fixed=True,
-        box=(
-            down.start / SIZE[0],
-            across.start / SIZE[1],
-            down.stop / SIZE[0],
-            across.stop / SIZE[1],
-        ),
-        matches=ByRow(partial(_match, search.dataset, template)),
-    )
+        inside, template = self._described[:, :, region].float(), torch.zeros_like(difference)
+        template[:, region] = patterns.discriminant(inside[own], inside[others & ~members])
+        return self._mark(label, template, region)
+
+    def _mark(self, label: int, template: Tensor, region: np.ndarray) -> Mark | None:
+        down, across = patterns.bounds(region)
+        box = np.array([down.start, across.start, down.stop, across.stop])
+
+        @ByRow
+        def scores(rows: np.ndarray) -> np.ndarray:
+            return np.concatenate([_score(part, template, region) for part in self._describe(rows)])
+
+        valley = patterns.find_valley(scores(self._search.sample), self._search.members(label))
+        if valley is None or valley.doubt > MOST_DOUBT:
+            return None
+        is_frame = _is_frame(region)
+        return Mark(
+            kind="frame" if is_frame else "mark",
+            label=label,
+            description="A frame" if is_frame else f"A mark at the {_place(region)}",
+            stencil=region[down, across],
+            stretches=is_frame or isinstance(self._view, views.Stretched),
+            scores=scores,
+            threshold=valley.threshold,
+            boxes=lambda rows: self._view.shares(rows, box),
+        )
+
+    def _describe(self, rows: np.ndarray) -> Iterator[Tensor]:
+        for batch in chunks(rows, (views.SIDE, views.SIDE)):
+            yield patterns.describe(torch.stack([self._view.picture(row) for row in batch]))
+
+    def _mean(self, chosen: np.ndarray) -> Tensor:
+        weights = torch.from_numpy(chosen / chosen.sum()).to(self._described)
+        return (weights @ self._described.flatten(1)).float().view(self._described.shape[1:])
 
 
-def _describe(dataset: Dataset, rows: np.ndarray) -> Iterator[Tensor]:
-    for batch in chunks(rows, SIZE):
-        stretched = [pictures.resize(picture, SIZE) for picture in pictures.each(dataset, batch)]
-        yield patterns.describe(torch.stack(stretched))
-
-
-def _match(dataset: Dataset, template: Tensor, rows: np.ndarray) -> np.ndarray:
-    return np.concatenate([_score(part, template) for part in _describe(dataset, rows)])
-
-
-def _score(described: Tensor, template: Tensor) -> np.ndarray:
-    used = template.flatten().nonzero()[:, 0]
-    weights = template.flatten()[used]
-    return torch.cat(
-        [part.flatten(1)[:, used].float() @ weights for part in described.split(64)]
-    ).numpy()
-
-
-def _difference(described: Tensor, first: np.ndarray, second: np.ndarray) -> Tensor:
-    return _mean(described, first) - _mean(described, second)
-
-
-def _mean(described: Tensor, chosen: np.ndarray) -> Tensor:
-    weights = torch.from_numpy(chosen / chosen.sum()).to(described)
-    return (weights @ described.flatten(1)).float().view(described.shape[1:])
-
-
-def _energy(difference: Tensor) -> np.ndarray:
-    return ndimage.uniform_filter(difference.square().sum(0).numpy(), 3)
+def _score(described: Tensor, template: Tensor, region: np.ndarray) -> np.ndarray:
+    used = torch.from_numpy(np.flatnonzero(region))
+    weights = template.flatten(1)[:, used].flatten()
+    parts = (part.flatten(2).index_select(2, used).flatten(1) for part in described.split(64))
+    return torch.cat([part.float() @ weights for part in parts]).numpy()
 
 
 def _strongest(energy: np.ndarray, near: np.ndarray | None = None) -> np.ndarray:
@@ -142,10 +139,9 @@ def _strongest(energy: np.ndarray, near: np.ndarray | None = None) -> np.ndarray
 def _is_frame(region: np.ndarray) -> bool:
     depth = len(region) // 6
     sides = (np.rot90(region, turns)[:depth].any(0).mean() for turns in range(4))
-    return sum(side > 0.7 for side in sides) >= LONGEST_WAY
+    return sum(side > 0.7 for side in sides) >= FEWEST_FRAME_SIDES
 
 
 def _place(region: np.ndarray) -> str:
     down, across = (int(3 * at / len(region)) for at in ndimage.center_of_mass(region))
-    words = f"{('top', '', 'bottom')[down]} {('left', '', 'right')[across]}".strip()
-    return f"at the {words or 'centre'}"
+    return f"{('top', '', 'bottom')[down]} {('left', '', 'right')[across]}".strip() or "centre"

@@ -94,13 +94,13 @@ class MoveMark(Intervention):
 
     Attributes:
         boxes: Where the stencil lies in each removable row.
-        fixed: Whether the mark stretches with the picture, as a frame does.
+        stretches: Whether the mark takes the shape of the picture, as a frame does.
     """
 
     kind: Literal["mark"] = "mark"
     stencil: Stencil
     boxes: dict[int, Box]
-    fixed: bool
+    stretches: bool
 
     def _remove(self, picture: Tensor, row: int, dataset: Dataset) -> Pair:
         mark = self._region(self.boxes[row], picture)
@@ -114,7 +114,7 @@ class MoveMark(Intervention):
     def _add(self, picture: Tensor, row: int, dataset: Dataset) -> Pair:
         donor = _other(self.removable, row)
         carrier, box = pictures.read(dataset, donor), self.boxes[donor]
-        if self.fixed:
+        if self.stretches:
             carrier = pictures.resize(carrier, picture.shape[1:])
         blank = pictures.resize(
             pictures.read(dataset, _other(self.addable, row)), carrier.shape[1:]

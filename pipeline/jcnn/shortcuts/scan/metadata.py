@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ MOST_VALUES = 3  # With any number of them, a column of breeds would add up to t
 MOST_CODES = 10  # Up to this many different numbers may as well be names.
 MISSING = "not given"
 ABSENT = f"that is {MISSING}"
+WITHHELD = "that is withheld, as it may be an id,"
 UNKNOWN = {
     ("camera", "scanner"): "Cameras and scanners: no file's header names one",
     ("group", "column"): "Sites and other groups: no labels file or folder gives any",
@@ -45,7 +45,12 @@ class Fact:
 
 @dataclass(kw_only=True)
 class Rule(Candidate):
+    column: str | None
     carried: np.ndarray
+
+    @property
+    def subject(self) -> str:
+        return f"{self.kind} {self.column}"
 
     def carries(self, rows: np.ndarray) -> np.ndarray:
         return self.carried[rows]
@@ -56,7 +61,7 @@ def collect(search: Search, columns: Mapping[str, Column]) -> list[Fact]:
     dataset = search.dataset
     heights, widths = dataset.own_sizes.T.astype(float)
     sizes = np.array([f"{width}x{height}" for height, width in dataset.own_sizes], object)
-    made = _provenance(dataset, np.concatenate([search.rows, search.held_out, search.rest]))
+    made = _provenance(dataset, np.append(search.sample, search.rest))
     facts = [
         Fact("size", "A size in pixels", sizes),
         Fact("size", "A width in pixels", widths),
@@ -69,19 +74,9 @@ def collect(search: Search, columns: Mapping[str, Column]) -> list[Fact]:
         Fact("group", "A group", _names(dataset.manifest["group"]), source=True),
     ]
     for name, column in columns.items():
-        cells = dataset.manifest["file"].map(column.cells)
-        numbers = pd.to_numeric(cells, errors="coerce").astype(float)
-        is_measure = numbers.count() >= 0.9 * cells.count() and numbers.nunique() > MOST_CODES
-        values = numbers.to_numpy() if is_measure else _names(cells)
-        facts.append(
-            Fact(
-                "column",
-                f"In the column {name}, a value",
-                values,
-                private=column.private,
-                column=name,
-            )
-        )
+        values = _cells(dataset.manifest["file"].map(column.cells))
+        about = f"In the column {name}, a value"
+        facts.append(Fact("column", about, values, private=column.private, column=name))
     return [fact for fact in facts if (pd.notna(fact.values) & (fact.values != MISSING)).any()]
 
 
@@ -99,25 +94,23 @@ def unchecked(facts: list[Fact]) -> list[str]:
 
 def propose(search: Search, facts: list[Fact]) -> Iterator[Rule]:
     """Yield each class's best rule of each kind, and of each column."""
-    best: dict[Any, tuple[float, Rule]] = {}
-    for fact in facts:
-        for label in search.labels:
-            find = _set_of_values if fact.values.dtype == object else _range_of_values
-            carried, words = find(fact, search, search.members(label))
-            found, members = carried[search.rows], search.members(label)
-            gap = found[members].mean() - found[~members].mean()
-            key = fact.kind, fact.column, label
-            if gap > best.get(key, (0, None))[0]:
-                words = "that is not shown here" if fact.private else words
-                rule = Rule(
-                    kind=fact.kind,
-                    label=label,
-                    description=f"{fact.name} {words}",
-                    carried=carried,
-                    is_absence=words == ABSENT,
-                )
-                best[key] = gap, rule
-    return (rule for _, rule in best.values())
+    for label in search.labels:
+        rules = [_rule(fact, search, label) for fact in facts]
+        rules.sort(key=lambda rule: -search.gap(rule.carried[search.rows], label))
+        yield from {rule.subject: rule for rule in reversed(rules)}.values()
+
+
+def _rule(fact: Fact, search: Search, label: int) -> Rule:
+    find = _set_of_values if fact.values.dtype == object else _range_of_values
+    carried, words = find(fact, search, search.members(label))
+    return Rule(
+        kind=fact.kind,
+        label=label,
+        description=f"{fact.name} {WITHHELD if fact.private else words}",
+        is_absence=words == ABSENT,
+        column=fact.column,
+        carried=carried,
+    )
 
 
 def _set_of_values(fact: Fact, search: Search, members: np.ndarray) -> tuple[np.ndarray, str]:
@@ -141,6 +134,21 @@ def _range_of_values(fact: Fact, search: Search, members: np.ndarray) -> tuple[n
     cut, sign = max((best_cut(sign * fact.values[search.rows], members), sign) for sign in (1, -1))
     words = f"{'above' if sign > 0 else 'below'} {sign * cut.threshold:g}"
     return sign * fact.values > cut.threshold, words
+
+
+def _cells(cells: pd.Series) -> np.ndarray:
+    """Read a column as measures, as dates in years, or else as names."""
+    cells = cells.astype(object)
+    numbers = pd.to_numeric(cells, errors="coerce").astype(float)
+    if not numbers.count():
+        dates = pd.to_datetime(cells, errors="coerce", format="ISO8601", utc=True)
+        numbers = (dates.dt.year + dates.dt.dayofyear / 366).round(2).astype(float)
+    numbers = numbers.where(np.isfinite(numbers))
+    if numbers.count() < 0.9 * cells.count() or numbers.nunique() <= MOST_CODES:
+        return _names(cells)
+    # A file that is sorted by class has row numbers that tell the class, and mean nothing.
+    is_counter = numbers.is_unique and (numbers % 1 == 0).all()
+    return np.full(len(cells), np.nan) if is_counter else numbers.to_numpy()
 
 
 def _names(values: pd.Series) -> np.ndarray:

@@ -1,9 +1,8 @@
 """Propose marks that may lie anywhere: a repeat gives a template to seek in every image."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +11,25 @@ from scipy import ndimage
 from skimage.morphology import convex_hull_image, disk
 from torch import Tensor
 
-from jcnn.progress import track
 from jcnn.shortcuts.scan import patterns, pictures, repeats
-from jcnn.shortcuts.scan.pictures import Box
+from jcnn.shortcuts.scan.marks import Mark
+from jcnn.shortcuts.scan.matching import match
 from jcnn.shortcuts.scan.search import ByRow, Search
+from jcnn.shortcuts.scan.views import OneScale
 
-USUAL_SIDE, LONGEST_SIDE, SHORTEST_SIDE = 256, 320, 24
-REACH = 40  # Pixels that a template may extend from its first corner.
-MOST_TRIED = 6
-MOST_AVERAGED = 48
-LEAST_EDGE, FAINTEST = 0.35, 0.4
+FEWEST_TRIED, MOST_TRIED = 6, 12
+REACH = 40  # Pixels that a first template may extend from its corner.
+GROWTH = 12  # Pixels that it may then gain on each side, in each round.
+ROUNDS = 2
+MOST_WINDOWS = 64
+LEAST_EDGE, FAINTEST = 0.35, 0.4  # Of an edge's energy: in itself, and against the strongest.
 FEWEST_EDGE_PIXELS = 16
-MOST_EARLY_DOUBT = 0.85
-SCALES = (1.0, 0.87, 1.15, 0.76, 1.32)
+SCALES = (0.62, 0.72, 0.85, 1, 1.18, 1.4, 1.62)
+# Parts of objects give blurred templates. So do plain dots, which must be small and stand apart.
+CRISP, LARGEST_BLURRED = 0.5, 36
+MOST_EARLY_DOUBT = {True: 0.9, False: 0.6}
+MOST_DOUBT = {True: 0.65, False: 0.25}
+SURE = 0.05
 
 
 class Template(NamedTuple):
@@ -32,149 +37,146 @@ class Template(NamedTuple):
 
     weights: Tensor
     stencil: np.ndarray
+    is_crisp: bool
 
 
-class Matcher:
-    """Reads pictures at one scale, so that a mark of so many pixels is as large in all of them."""
+class Attempt(NamedTuple):
+    """A template, its best match in each of some rows, and where the true matches begin."""
 
-    def __init__(self, search: Search) -> None:
-        self._dataset = search.dataset
-        own, canvas = self._dataset.own_sizes, np.array(self._dataset.size)
-        longest = own.max(1, keepdims=True)
-        common = min(1, USUAL_SIDE / np.median(longest), np.median((canvas / own).min(1)))
-        scales = np.minimum(common, LONGEST_SIDE / longest)
-        self.sizes = (own * scales).round().astype(int).clip(SHORTEST_SIDE)
+    template: Template
+    matches: Callable[[np.ndarray], np.ndarray]
+    valley: patterns.Valley
 
-    def picture(self, row: int) -> Tensor:
-        return pictures.resize(pictures.read(self._dataset, row), self.sizes[row])
+    @property
+    def is_promising(self) -> bool:
+        return self.valley.doubt <= MOST_EARLY_DOUBT[self.template.is_crisp]
 
-    def mean(self, rows: np.ndarray, boxes: np.ndarray, size: Sequence[int]) -> Tensor:
-        """Average the described windows at (top, left, height, width), resized to one size."""
-        pairs = list(zip(rows, boxes.astype(int), strict=True))[:MOST_AVERAGED]
-        windows = (pictures.cut(patterns.describe(self.picture(row)), *box) for row, box in pairs)
-        return torch.stack([pictures.resize(window, size) for window in windows]).mean(0)
+    @property
+    def is_clear(self) -> bool:
+        return self.valley.doubt <= MOST_DOUBT[self.template.is_crisp]
 
-    def match(self, templates: list[Tensor], rows: np.ndarray) -> np.ndarray:
-        """Return each template's best score, top, left, height and width: (rows, templates, 5)."""
-        found = np.zeros((len(rows), len(templates), 5))
-        found[..., 3:] = [template.shape[1:] for template in templates]
-        # A few sizes of transform serve all pictures, and each needs the templates' spectra once.
-        padded = (self.sizes[rows] + 31) // 32 * 32
-        size, spectra = [0, 0], torch.empty(0)
-        for at in track(np.lexsort(padded.T), "Looking for marks", len(rows)):
-            if padded[at].tolist() != size:
-                size = padded[at].tolist()
-                spectra = (
-                    torch.stack([torch.fft.rfft2(one, size) for one in templates])
-                    .conj()
-                    .resolve_conj()
-                )
-            spectrum = torch.fft.rfft2(patterns.describe(self.picture(rows[at])), size)
-            maps = np.stack(
-                [torch.fft.irfft2((spectrum * one).sum(0), size).numpy().ravel() for one in spectra]
-            )
-            corners = np.column_stack(np.divmod(maps.argmax(1), size[1]))
-            # The transform wraps round, so a window that starts before the picture comes last.
-            corners -= size * (corners + found[at, :, 3:] / 2 > size)
-            found[at, :, 0], found[at, :, 1:3] = maps.max(1), corners
-        return found
-
-    def match_best(self, variants: list[Tensor], rows: np.ndarray) -> np.ndarray:
-        found = self.match(variants, rows)
-        return found[np.arange(len(rows)), found[..., 0].argmax(1)]
+    def carries(self, rows: np.ndarray) -> np.ndarray:
+        return self.matches(rows)[:, 0] > self.valley.threshold
 
 
-@dataclass(kw_only=True)
-class MovingMark(patterns.Mark):
-    sizes: np.ndarray
-    matches: ByRow
-
-    def scores(self, rows: np.ndarray) -> np.ndarray:
-        return self.matches(rows)[:, 0]
-
-    def boxes(self, rows: np.ndarray) -> list[Box]:
-        starts, extents = np.split(self.matches(rows)[:, 1:], 2, 1)
-        corners = np.hstack([starts, starts + extents]) / np.tile(self.sizes[rows], 2)
-        return [tuple(box) for box in corners.round(4).tolist()]
-
-
-def propose(search: Search, known: Sequence[patterns.Mark]) -> list[MovingMark]:
-    """Return marks other than the `known` ones."""
-    matcher, rows = Matcher(search), search.rows
-    members = {label: search.members(label) for label in search.labels}
-    explained = [mark.carries(rows) for mark in known]
-    starts: list[tuple[int, Template]] = []
-    for repeat in islice(
-        repeats.find(map(matcher.picture, rows), members, search.units[rows]), 4 * MOST_TRIED
-    ):
-        side = 2 * REACH
-        boxes = np.hstack([repeat.places - REACH, np.full_like(repeat.places, side)])
-        if len(starts) < MOST_TRIED and not any(own[repeat.images].all() for own in explained):
-            template = _template(matcher.mean(rows[repeat.images], boxes, (side, side)), len(boxes))
-            starts += [(repeat.label, template)] if template else []
-    if not starts:
-        return []
-    marks = []
-    first = matcher.match([template.weights for _, template in starts], rows).swapaxes(0, 1)
-    for (label, _), found in zip(starts, first, strict=True):
-        valley = patterns.find_valley(found[:, 0], members[label])
-        if valley is None or valley.doubt > MOST_EARLY_DOUBT:
+def propose(search: Search, known: Sequence[Mark]) -> Iterator[Mark]:
+    """Yield marks other than the `known` ones."""
+    view, rows, known = OneScale(search.dataset), search.rows, list(known)
+    most = int(np.clip(len(search.labels), FEWEST_TRIED, MOST_TRIED))
+    if not (starts := list(islice(_first_templates(search, view, known), most))):
+        return
+    matches = match(view, [template.weights for _, template in starts], rows).swapaxes(0, 1)
+    for (label, template), found in zip(starts, matches, strict=True):
+        valley = patterns.find_valley(found[:, 0], search.members(label))
+        if valley is None or valley.doubt > MOST_EARLY_DOUBT[template.is_crisp]:
             continue
         carried = found[:, 0] > valley.threshold
-        is_new = not any(own[carried].mean() > 0.8 for own in explained)
-        if is_new and (mark := _refine(search, matcher, label, found, carried)):
-            marks.append(mark)
-            explained.append(mark.carries(rows))
-    return marks
+        boxes = view.shares(rows[carried], found[carried, 1:])
+        is_new = not any(mark.explains(rows[carried], boxes) for mark in known)
+        if is_new and (mark := _Refiner(search, view, label).refine(found, carried)):
+            known.append(mark)
+            yield mark
 
 
-def _refine(
-    search: Search, matcher: Matcher, label: int, found: np.ndarray, carried: np.ndarray
-) -> MovingMark | None:
-    """Make a template of all the carriers, and take from it what the best false matches share."""
-    rows, members = search.rows, search.members(label)
-    boxes = found[:, 1:] + [-REACH / 2, -REACH / 2, REACH, REACH]
-    size = boxes[0, 2:].astype(int).tolist()
-    lookalikes = np.flatnonzero(~members & ~carried)
-    lookalikes = lookalikes[np.argsort(-found[lookalikes, 0])]
-    if not (own := carried & members).any() or not len(lookalikes):
-        return None
-    mean, false = (matcher.mean(rows[some], boxes[some], size) for some in (own, lookalikes))
-    if (template := _template(mean, min(own.sum(), MOST_AVERAGED), false)) is None:
-        return None
-    best = None
-    for scales in (SCALES[:1], SCALES):
-        matches = ByRow(
-            partial(matcher.match_best, [_scale(template.weights, by) for by in scales])
+def _first_templates(
+    search: Search, view: OneScale, known: list[Mark]
+) -> Iterator[tuple[int, Template]]:
+    members = {label: search.members(label) for label in search.labels}
+    found = repeats.find(map(view.picture, search.rows), members, search.units[search.rows])
+    for repeat in islice(found, 3 * MOST_TRIED):
+        rows, points = search.rows[repeat.images], np.tile(repeat.places, 2)
+        boxes = view.shares(rows, _grown(points, repeats.WINDOW // 2))
+        if not any(mark.explains(rows, boxes) for mark in known):
+            windows = _windows(view, rows, _grown(points, REACH))
+            # Until there are false matches, the same windows stand in for them, out of register.
+            shifts = product((-REACH // 2, REACH // 2), repeat=2)
+            false = torch.cat([windows.roll(shift, (2, 3)) for shift in shifts])
+            if template := _fit(windows, false):
+                yield repeat.label, template
+
+
+class _Refiner:
+    def __init__(self, search: Search, view: OneScale, label: int) -> None:
+        self._search, self._view, self._label = search, view, label
+        self._rows, self._members = search.rows, search.members(label)
+
+    def refine(self, found: np.ndarray, carried: np.ndarray) -> Mark | None:
+        """Take turns at fitting a template to matches and at matching it. Then try other sizes."""
+        attempts: list[Attempt] = []
+        while len(attempts) < ROUNDS and (template := self._refit(found, carried)):
+            if (attempt := self._attempt(template, scales=(1,))) is None:
+                break
+            attempts.append(attempt)
+            if attempt.valley.doubt < SURE or not attempt.is_promising:
+                break
+            found, carried = attempt.matches(self._rows), attempt.carries(self._rows)
+        if not (clear := [attempt for attempt in attempts if attempt.is_clear]):
+            return None
+        best = min(clear, key=lambda attempt: attempt.valley.doubt)
+        if self._gap(best) < 0.9:
+            resized = self._attempt(best.template, SCALES)
+            if resized and resized.is_clear and self._gap(resized) > 1.1 * self._gap(best):
+                best = resized
+        valley = patterns.find_valley(best.matches(self._search.sample)[:, 0], self._members)
+        if valley is None or not best._replace(valley=valley).is_clear:
+            return None
+        return Mark(
+            kind="mark",
+            label=self._label,
+            description="A mark",
+            stencil=best.template.stencil,
+            stretches=False,
+            scores=lambda rows: best.matches(rows)[:, 0],
+            threshold=valley.threshold,
+            boxes=lambda rows: self._view.shares(rows, best.matches(rows)[:, 1:]),
         )
-        valley = patterns.find_valley(matches(rows)[:, 0], members)
-        if valley is None or valley.doubt > MOST_EARLY_DOUBT:
-            break
-        best = matches, valley
-        if valley.doubt < patterns.MOST_DOUBT / 4:
-            break
-    if best is None or best[1].doubt > patterns.MOST_DOUBT:
-        return None
-    return MovingMark(
-        kind="mark",
-        label=label,
-        description="A mark",
-        stencil=template.stencil,
-        threshold=best[1].threshold,
-        fixed=False,
-        sizes=matcher.sizes,
-        matches=best[0],
+
+    def _gap(self, attempt: Attempt) -> float:
+        return self._search.gap(attempt.carries(self._rows), self._label)
+
+    def _refit(self, found: np.ndarray, carried: np.ndarray) -> Template | None:
+        """Fit a template to the carriers' matches, against the best matches in other classes."""
+        ranked, boxes = np.argsort(-found[:, 0]), _grown(found[:, 1:], GROWTH)
+        own = np.flatnonzero(self._members & carried)
+        false = ranked[(~self._members & ~carried)[ranked]]
+        if len(own) < patterns.FEWEST_CARRIERS or not len(false):
+            return None
+        return _fit(*(_windows(self._view, self._rows[some], boxes[some]) for some in (own, false)))
+
+    def _attempt(self, template: Template, scales: Sequence[float]) -> Attempt | None:
+        size = np.array(template.stencil.shape)
+        variants = [pictures.resize(template.weights, (scale * size).tolist()) for scale in scales]
+        by_scale = ByRow(partial(match, self._view, variants))
+        # Each scale is measured against its own chance matches.
+        usual, high = np.quantile(by_scale(self._rows)[~self._members, :, 0], [0.3, 0.8], axis=0)
+
+        def best(rows: np.ndarray) -> np.ndarray:
+            found = by_scale(rows)
+            found[..., 0] = (found[..., 0] - usual) / (high - usual + 1e-3)
+            return found[np.arange(len(rows)), found[..., 0].argmax(1)]
+
+        valley = patterns.find_valley(best(self._rows)[:, 0], self._members)
+        return Attempt(template, best, valley) if valley else None
+
+
+def _grown(boxes: np.ndarray, margin: int) -> np.ndarray:
+    return boxes.astype(int) + margin * np.array([-1, -1, 1, 1])
+
+
+def _windows(view: OneScale, rows: np.ndarray, boxes: np.ndarray) -> Tensor:
+    """Describe what lies in boxes of one size."""
+    size = boxes[0, 2:] - boxes[0, :2]
+    pairs = zip(rows[:MOST_WINDOWS], boxes[:, :2], strict=False)
+    return torch.stack(
+        [pictures.cut(patterns.describe(view.picture(row)), *start, *size) for row, start in pairs]
     )
 
 
-def _scale(weights: Tensor, scale: float) -> Tensor:
-    return pictures.resize(weights, [scale * side for side in weights.shape[1:]]) / scale**1.5
-
-
-def _template(mean: Tensor, count: int, false: Tensor | None = None) -> Template | None:
-    """Cut the mark out of the mean of `count` windows: the shared edges near the middle."""
-    energy = ndimage.uniform_filter(mean[patterns.EDGES].square().sum(0).numpy(), 2) - 1 / count
-    middle = tuple(slice(side // 2 - REACH // 4, side // 2 + REACH // 4) for side in energy.shape)
+def _fit(windows: Tensor, false: Tensor) -> Template | None:
+    """Fit a template to the edges that the windows share near their middle."""
+    mean, chance = windows.mean(0), 1 / len(windows)
+    energy = ndimage.uniform_filter(mean[patterns.EDGES].square().sum(0).numpy(), 2) - chance
+    middle = tuple(slice(side // 2 - GROWTH, side // 2 + GROWTH) for side in energy.shape)
     strong = energy > max(LEAST_EDGE, FAINTEST * energy[middle].max())
     parts, _ = ndimage.label(ndimage.binary_dilation(strong, disk(3)))
     edges = strong & np.isin(parts, parts[middle][parts[middle] > 0])
@@ -182,5 +184,9 @@ def _template(mean: Tensor, count: int, false: Tensor | None = None) -> Template
         return None
     stencil = convex_hull_image(edges)
     down, across = patterns.bounds(stencil)
-    weights = (mean if false is None else mean - false / 2) * torch.from_numpy(stencil)
-    return Template(weights[:, down, across], stencil[down, across])
+    is_crisp = bool(np.quantile(patterns.crispness(mean)[edges], 0.9) - chance >= CRISP)
+    if not is_crisp and max(stencil[down, across].shape) > LARGEST_BLURRED:
+        return None
+    weights = torch.zeros_like(mean)
+    weights[:, stencil] = patterns.discriminant(windows[:, :, stencil], false[:, :, stencil])
+    return Template(weights[:, down, across], stencil[down, across], is_crisp)

@@ -6,50 +6,48 @@ mean is the mark's template. Unlike a part of an object, a mark then matches ful
 """
 
 import math
-from abc import abstractmethod
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from jcnn.shortcuts.scan.findings import Crop
-from jcnn.shortcuts.scan.interventions import MoveMark, Stencil
-from jcnn.shortcuts.scan.pictures import Box, grey
-from jcnn.shortcuts.scan.search import CROPS, Candidate, best_cut
+from jcnn.shortcuts.scan.pictures import grey
+from jcnn.shortcuts.scan.search import best_cut
 
-CHECKED = "Marks at a fixed place or anywhere: tags, logos, captions, rulers and frames"
-CHANNELS = 10
-EDGES, COLOURS = slice(0, 4), slice(4, 10)
+CHANNELS = 11
+EDGES = slice(0, 4)
 FAINT_EDGE = 0.06  # A step of this height across two pixels counts about half.
-COLOUR_TURNS, COLOUR_WEIGHT = 1.4, 0.5
+# Brightness at two scales, as one would either confuse black with white or blur the greys.
+GREY_TURNS, GREY_WEIGHT = (0.7, 2.2), 0.4
+CHROMA_WEIGHT, STRONG_CHROMA = 1.5, 0.3
 FEWEST_CARRIERS = 3
 BANDWIDTH = 0.08  # Of the way from the usual score of other images to that of carriers.
-MOST_DOUBT = 0.3
-CROP_ROOM = 1.6
+RIDGE = 4.0  # As a multiple of the mean variance, since there are few windows to learn from.
 
 
 def describe(images: Tensor) -> Tensor:
     """Map (..., 3, H, W) to (..., CHANNELS, H, W).
 
-    The channels are the direction of the step in brightness, the orientation of the edge in any
-    colour, which does not depend on which side is brighter, and the three colours.
+    The channels are the direction of the step in brightness; the orientation and strength of the
+    edge in any colour, which do not depend on its brighter side; the brightness; and the hue.
     """
     planes = images.movedim(-3, 0)
     padded = functional.pad(planes, (1, 1, 1, 1), "replicate")
-    dy, dx = (
-        padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1],
-        padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2],
-    )
+    dy = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+    dx = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
     step = torch.cat([grey(dy), grey(dx)])
     step *= (step.square().sum(0) + FAINT_EDGE**2).rsqrt()
     yy, xx, xy = ((a * b).sum(0) for a, b in ((dy, dy), (dx, dx), (dx, dy)))
-    edge = torch.stack([xx - yy, 2 * xy]) / (xx + yy + 3 * FAINT_EDGE**2)
-    angles = planes * (2 * math.pi * COLOUR_TURNS)
-    colours = COLOUR_WEIGHT * angles.cos(), COLOUR_WEIGHT * angles.sin()
-    return torch.cat([step, edge, *colours]).movedim(0, -3)
+    edge = torch.stack([xx - yy, 2 * xy, xx + yy]) / (xx + yy + 3 * FAINT_EDGE**2)
+    brightness = grey(planes)
+    angles = torch.cat([2 * math.pi * turns * brightness for turns in GREY_TURNS])
+    hue = planes[::2] - planes[1]
+    hue *= CHROMA_WEIGHT * (hue.square().sum(0) + STRONG_CHROMA**2).rsqrt()
+    greys = GREY_WEIGHT * angles.cos(), GREY_WEIGHT * angles.sin()
+    return torch.cat([step, edge, *greys, hue]).movedim(0, -3)
 
 
 class Valley(NamedTuple):
@@ -64,11 +62,18 @@ class Valley(NamedTuple):
 
 
 def find_valley(scores: np.ndarray, members: np.ndarray) -> Valley | None:
-    """Return the emptiest stretch between the scores that go with a class and the lower ones."""
-    above = scores > best_cut(scores, members).threshold
+    """Return the emptiest stretch between the scores that go with a class and the lower ones.
+
+    Args:
+        scores: Of the searched images, and then of any others. The others' labels are not read.
+            They keep the threshold from resting only on the images that made the template.
+        members: Which of the searched images have the class.
+    """
+    searched = scores[: len(members)]
+    above = searched > best_cut(searched, members).threshold
     if (above & members).sum() < FEWEST_CARRIERS:
         return None
-    low, high = np.median(scores[~above]), np.quantile(scores[above & members], 0.75)
+    low, high = np.median(searched[~above]), np.quantile(searched[above & members], 0.75)
     places = np.linspace(low, high, 65)
     density = np.exp(-(((scores - places[:, None]) / (BANDWIDTH * (high - low))) ** 2) / 2).sum(1)
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
@@ -76,51 +81,29 @@ def find_valley(scores: np.ndarray, members: np.ndarray) -> Valley | None:
     return Valley(float(places[depths.argmin()]), float(depths.min()))
 
 
-@dataclass(kw_only=True)
-class Mark(Candidate):
-    """A template, and the score above which an image carries it.
+def discriminant(first: Tensor, second: Tensor) -> Tensor:
+    """Return Fisher's direction between two sets, which plays down what varies within them."""
+    difference = first.mean(0) - second.mean(0)
+    centred = torch.cat([side - side.mean(0) for side in (first, second)]).flatten(1)
+    gram = centred @ centred.T
+    gram += (RIDGE * gram.diagonal().mean() + 1e-6) * torch.eye(len(gram))
+    varying = torch.linalg.solve(gram, centred @ difference.flatten()) @ centred
+    return difference - varying.view_as(difference)
 
-    Attributes:
-        stencil: The mark's own pixels, cut to its box.
-    """
 
-    stencil: np.ndarray
-    threshold: float
-    fixed: bool
+def crispness(mean: Tensor) -> np.ndarray:
+    """Return where a mean has thin edges. Objects in similar poses leave only blurred ones."""
+    return energy(detail(mean[EDGES]))
 
-    @abstractmethod
-    def scores(self, rows: np.ndarray) -> np.ndarray: ...
 
-    @abstractmethod
-    def boxes(self, rows: np.ndarray) -> list[Box]: ...
+def detail(maps: Tensor) -> Tensor:
+    return maps - torch.from_numpy(ndimage.gaussian_filter(maps.numpy(), (0, 2, 2)))
 
-    def carries(self, rows: np.ndarray) -> np.ndarray:
-        return self.scores(rows) > self.threshold
 
-    def crops(self, carriers: np.ndarray) -> list[Crop]:
-        rows = carriers[:CROPS]
-        return [
-            Crop(row=row, box=_widen(box)) for row, box in zip(rows, self.boxes(rows), strict=True)
-        ]
-
-    def intervention(self, removable: np.ndarray, addable: np.ndarray) -> MoveMark:
-        return MoveMark(
-            removable=removable.tolist(),
-            addable=addable.tolist(),
-            stencil=Stencil.of(self.stencil),
-            boxes=dict(zip(removable.tolist(), self.boxes(removable), strict=True)),
-            fixed=self.fixed,
-        )
+def energy(maps: Tensor) -> np.ndarray:
+    return ndimage.uniform_filter(maps.square().sum(0).numpy(), 3)
 
 
 def bounds(mask: np.ndarray) -> tuple[slice, slice]:
     down, across = np.nonzero(mask)
     return np.s_[down.min() : down.max() + 1, across.min() : across.max() + 1]
-
-
-def _widen(box: Box) -> Box:
-    """Return a box round this one that shows a little of its surroundings."""
-    start, end = np.array(box[:2]), np.array(box[2:])
-    side = np.clip(CROP_ROOM * (end - start).max(), 0.25, 1)
-    top, left = np.clip((start + end - side) / 2, 0, 1 - side)
-    return top, left, top + side, left + side

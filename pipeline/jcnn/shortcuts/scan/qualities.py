@@ -14,12 +14,12 @@ from scipy import ndimage
 from torch import Tensor
 
 from jcnn.device import to_pixels, to_unit_range
-from jcnn.shortcuts.scan.pictures import grey
+from jcnn.shortcuts.scan.pictures import grey, resize
 
 Kind = Literal["colour", "brightness", "contrast", "sharpness", "noise", "compression"]
 EDGE = 0.06  # Of each side. It is left out, as a frame is no quality of the picture.
 BLACK = 0.03  # Darker pixels are padding, or the air round a scan.
-JPEG_BLOCK = 8
+JPEG_BLOCK, SHORTEST_SIDE = 8, 16
 WARM, GREEN = (1.0, 0.0, -1.0), (-0.5, 1.0, -0.5)
 
 
@@ -27,9 +27,11 @@ class Reading:
     """The figures of one picture. `scale` is its size over that of its file."""
 
     def __init__(self, picture: Tensor, scale: float) -> None:
-        self.scale, self._grey = scale, grey(picture)[0].numpy()
-        down, across = (slice(int(EDGE * n), n - int(EDGE * n)) for n in self._grey.shape)
-        self.pixels, self.grey = picture.numpy()[:, down, across], self._grey[down, across]
+        picture = resize(picture, [max(side, SHORTEST_SIDE) for side in picture.shape[1:]])
+        self.scale, self._starts = scale, [int(EDGE * side) for side in picture.shape[1:]]
+        down, across = (slice(start, -start or None) for start in self._starts)
+        inside = picture[:, down, across]
+        self.pixels, self.grey = inside.numpy(), grey(inside)[0].numpy()
 
     @cached_property
     def surroundings(self) -> np.ndarray:
@@ -46,7 +48,8 @@ class Reading:
         return np.abs(np.diff(np.diff(self.grey, 2, 0), 2, 1))
 
     def cast(self, axis: tuple[float, ...]) -> float:
-        return float(np.median(np.array(axis) @ np.log(self.surroundings + BLACK)))
+        """The colour of the light, as the brightest surroundings show it (white patch)."""
+        return float(np.array(axis) @ np.log(np.quantile(self.surroundings, 0.97, axis=1) + BLACK))
 
     def saturation(self) -> float:
         brightest = self.surroundings.max(0)
@@ -78,18 +81,20 @@ class Reading:
     def blockiness(self) -> float:
         """How much the small steps between pixels gather on the borders of JPEG's blocks."""
         period, strengths = JPEG_BLOCK * self.scale, []
-        if period < 3 or min(self._grey.shape) < 2 * period:
+        if period < 3 or min(self.grey.shape) < 2 * period:
             return 0.0
-        for lines in (self._grey, self._grey.T):
+        for lines, start in zip((self.grey.T, self.grey), self._starts, strict=True):
             steps = np.minimum(np.abs(np.diff(lines, axis=1)), 0.04).mean(0)
-            wave = np.cos(2 * np.pi * np.arange(1, len(steps) + 1) / period)
-            strengths.append(np.mean((steps - steps.mean()) * wave) / (steps.mean() + 1e-4))
+            on_border = (start + np.arange(len(steps)) + 1.5) % period < 1
+            excess = steps[on_border].mean() - steps[~on_border].mean()
+            strengths.append(excess / (steps.mean() + 1e-4))
         return float(np.mean(strengths))
 
 
 @dataclass(frozen=True)
 class Quality:
-    """
+    """Something that a picture has more or less of.
+
     Attributes:
         words: For a low level and a high one.
         change: Raises or lowers the level of a picture by an amount in [−1, 1]. Its last argument

@@ -21,8 +21,10 @@ from jcnn.shortcuts.scan.interventions import Stencil, SwapScenery
 from jcnn.shortcuts.scan.search import CROPS, ByRow, Candidate, Search, best_cut
 
 CHECKED = "Scenery: the surroundings of the object"
-UNCHECKED = "Scenery: it needs a pretrained vision transformer, and the model settings allow none"
+NO_NETWORK = "Scenery: it needs a pretrained vision transformer, and the model settings allow none"
+UNSEEN = "Scenery: too few images show any surroundings beside what seems to be the object"
 CONTEXT_SHARE, LEAST_CONTEXT_SHARE = 0.25, 0.04  # Of an image's patches.
+LEAST_SHARE_SEEN = 0.5  # Of the images.
 CLUSTER_COUNTS = (2, 4, 8)
 STENCIL = (48, 48)
 CROP_PATCHES = 5
@@ -39,6 +41,7 @@ class Surroundings:
         # A place that the object always fills has no mean of its own, so each leans on that of all.
         overall, seen = patches[far].sum(0) / far.sum().clamp(min=1), far.sum(0)[:, None]
         self._usual = torch.lerp(overall, mean_of(patches, far, 0)[0], seen / (seen + 5))
+        self.are_seen = bool(self.vectors(rows).any(1).mean() >= LEAST_SHARE_SEEN)
 
     def likeness(self, row: int, direction: np.ndarray) -> Tensor:
         """Return how much each patch outside the object points in this direction, (1, h, w)."""
@@ -114,11 +117,10 @@ class Scenery(Candidate):
         )
 
 
-def propose(search: Search, finder: ObjectFinder) -> Iterator[Scenery]:
+def propose(search: Search, surroundings: Surroundings) -> Iterator[Scenery]:
     """Yield the kind of surroundings that goes best with each class."""
     from sklearn.cluster import KMeans  # Slow to import, and not needed without a network.
 
-    surroundings = Surroundings(finder, search.rows)
     vectors = surroundings.vectors(search.rows)
     distinct = np.unique(vectors[vectors.any(1)], axis=0)
     counts = [

@@ -14,6 +14,7 @@ from jcnn.shortcuts.scan.interventions import AnyIntervention
 
 FEWEST_IN_HALF, MOST_IN_HALF, WANTED_A_CLASS = 400, 1200, 40
 FEWEST_UNITS = 4  # Of a class, and of the others, in each half.
+MOST_CLASSES = 100  # With more, a half would hold too few images of each.
 CROPS = 8
 
 
@@ -37,30 +38,40 @@ class Search:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        units, kinds = dataset.manifest["unit"].to_numpy(), selection.strata(dataset.targets)
+        units, targets = dataset.manifest["unit"].to_numpy(), dataset.targets
+        kinds, largest = selection.strata(targets), np.argsort(-targets.sum(0), kind="stable")
         order = np.argsort(selection.lots(dataset, np.arange(len(dataset)), 0))
         order = order[selection.in_turns(units[order])]  # One image of every unit comes first.
         leaders = order[: len(np.unique(units))]
         leaders = leaders[np.argsort(kinds[leaders], kind="stable")]
-        is_searched = np.isin(units[order], units[leaders[::2]])
+        is_searched = np.isin(units, units[leaders[::2]])
+        is_wanted = targets[:, largest[:MOST_CLASSES]].any(1) | ~targets.any(1)
         most = np.clip(WANTED_A_CLASS * len(dataset.classes), FEWEST_IN_HALF, MOST_IN_HALF)
-        rows, held_out = (
-            half[selection.in_turns(kinds[half])][:most]
-            for half in (order[is_searched], order[~is_searched])
-        )
-        labels = [
-            label
-            for label, own in enumerate(dataset.targets.T)
-            if all(
-                len(np.unique(units[half[side[half]]])) >= FEWEST_UNITS
-                for half in (rows, held_out)
-                for side in (own, ~own)
-            )
-        ]
-        rest = order[~np.isin(order, np.append(rows, held_out))]
+        halves = (order[(side & is_wanted)[order]] for side in (is_searched, ~is_searched))
+        rows, held_out = (half[selection.in_turns(kinds[half])][:most] for half in halves)
+
+        def has_enough_units(label: int) -> bool:
+            own = targets[:, label]
+            cells = (half[side[half]] for half in (rows, held_out) for side in (own, ~own))
+            return all(len(np.unique(units[cell])) >= FEWEST_UNITS for cell in cells)
+
         return cls(
-            dataset=dataset, rows=rows, held_out=held_out, rest=rest, units=units, labels=labels
+            dataset=dataset,
+            rows=rows,
+            held_out=held_out,
+            rest=order[~np.isin(order, np.append(rows, held_out))],
+            units=units,
+            labels=sorted(filter(has_enough_units, largest[:MOST_CLASSES].tolist())),
         )
+
+    @property
+    def sample(self) -> np.ndarray:
+        return np.append(self.rows, self.held_out)
+
+    def gap(self, carried: np.ndarray, label: int) -> float:
+        """Return how many more of a class's `rows` than of the others are `carried`, as a share."""
+        members = self.members(label)
+        return float(carried[members].mean() - carried[~members].mean())
 
     def members(self, label: int) -> np.ndarray:
         """Return which of `rows` have this class."""
@@ -82,6 +93,11 @@ class Candidate(ABC):
     description: str
     is_absence: bool = False
     reach: ClassVar[int] = 10_000
+
+    @property
+    def subject(self) -> str:
+        """What it is a rule about."""
+        return self.kind
 
     @abstractmethod
     def carries(self, rows: np.ndarray) -> np.ndarray:
