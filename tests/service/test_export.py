@@ -35,3 +35,7 @@ def test_the_onnx_file_answers_as_predict_does(biased, model, tmp_path):
     table = jcnn.predict(model, paths)
     assert [classes[index] for index in answers.argmax(1)] == table["label"].tolist()
     np.testing.assert_allclose(probabilities, table.filter(like="p_"), atol=0.03)  # It may be bf16.
+
+    opened = jcnn.open_model(tmp_path / "model.onnx")
+    assert (opened.classes, opened.preprocessing.resize) == (classes, "fit")
+    np.testing.assert_allclose(opened(torch.from_numpy(batch)).softmax(1), probabilities, atol=1e-5)

@@ -167,7 +167,9 @@ def _probe(stored: Stored, preprocessing: Preprocessing) -> Tensor:
 def _names(classes: Sequence[str] | None, count: int, stored: Stored) -> list[str]:
     if classes is None:
         return [str(index) for index in range(max(2, count))]
-    if count == len(classes) == 1 and not stored.multilabel:
+    if count == len(classes) == 1 and not (
+        stored.multilabel or isinstance(stored.network, Classifier)
+    ):
         return [f"not {classes[0]}", classes[0]]
     if len(classes) != count and (len(classes), count) != (2, 1):
         raise SettingsError(
