@@ -3,7 +3,8 @@
     python -m benchmarks.scan [CASE ...] [--seed 0] [--images 1000] [--offline] [--keep DIR]
 
 A case is DATA, DATA+PLANT or DATA+shuffled, as in pets+logo. The data are those of
-`benchmarks.cases`, and `breeds` for all 37 of the pets. Each case runs the command itself, with an empty cache.
+`benchmarks.cases`, and `breeds` for all 37 of the pets.
+Each case runs the command itself, with an empty cache.
 """
 
 import argparse

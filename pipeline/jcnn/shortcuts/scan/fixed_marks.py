@@ -81,8 +81,9 @@ class _Finder:
             difference = means[0] - means[1]
             region = _strongest(patterns.energy(difference), near=region)
         # The others' edges are taken off, or the lack of a mark would count as one.
-        crispness = (patterns.crispness(means[0]) - patterns.crispness(means[1]))[region].max()
-        if crispness < LEAST_CRISPNESS + 1 / own.sum() or region.mean() > LARGEST:
+        crispness = patterns.crispness(means[0]) - patterns.crispness(means[1])
+        crispness[self._view.seams] = crispness[:, self._view.seams] = 0
+        if crispness[region].max() < LEAST_CRISPNESS + 1 / own.sum() or region.mean() > LARGEST:
             return None
         inside, template = self._described[:, :, region].float(), torch.zeros_like(difference)
         template[:, region] = patterns.discriminant(inside[own], inside[others & ~members])

@@ -88,7 +88,7 @@ class Scenery(Candidate):
     surroundings: Surroundings
     direction: np.ndarray
     threshold: float
-    reach: ClassVar[int] = 2_000  # Each image costs a pass through the network.
+    reach: ClassVar[int] = 1_200  # Each image costs a pass through the network.
 
     def carries(self, rows: np.ndarray) -> np.ndarray:
         vectors = self.surroundings.vectors(rows)

@@ -13,7 +13,7 @@ from jcnn.shortcuts.scan.findings import Crop, Kind
 from jcnn.shortcuts.scan.interventions import AnyIntervention
 
 FEWEST_IN_HALF, MOST_IN_HALF, WANTED_A_CLASS = 400, 1200, 40
-FEWEST_UNITS = 4  # Of a class, and of the others, in each half.
+FEWEST_UNITS = 3  # Of a class, and of the others, in each half.
 MOST_CLASSES = 100  # With more, a half would hold too few images of each.
 CROPS = 8
 

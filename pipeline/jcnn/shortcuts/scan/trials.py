@@ -19,6 +19,7 @@ ALARM_GAP, ALARM_GAP_LOW, ALARM_ODDS = 0.4, 0.25, 8
 ALARM_ODDS_OF_MARK = 4  # A mark is never natural, so one on few images is an alarm too.
 OPPOSITE = 0.75  # The share of images on which two candidates disagree.
 CAUSE_ODDS = 2  # A cause's odds ratio is at least this many times its side effect's.
+MOST_LEFT = 0.7  # Of a side effect's gap. Some is left, as its cause is not always recognised.
 FEWEST_EXCEPTIONS = 5
 
 
@@ -58,7 +59,7 @@ class Trial:
     def explains(self, other: "Trial") -> bool:
         """Tell whether the other is its side effect, as the grain of leaves is of a forest.
 
-        Among images that are alike in this one, a side effect no longer tells the class.
+        Among images that are alike in this one, a side effect tells less of the class.
         """
         if isinstance(self.candidate, Rule) or isinstance(other.candidate, Rule | Mark):
             return False
@@ -70,13 +71,18 @@ class Trial:
             if len(own) and len(rest):
                 weight = len(own) * len(rest) / stratum.sum()
                 total, weights = total + weight * (own.mean() - rest.mean()), weights + weight
-        is_weaker = CAUSE_ODDS * other.odds_ratio <= self.odds_ratio
-        return is_weaker and weights >= FEWEST_EXCEPTIONS and total / weights < other.gap.value / 2
+        if CAUSE_ODDS * other.odds_ratio > self.odds_ratio or weights < FEWEST_EXCEPTIONS:
+            return False
+        return total / weights < MOST_LEFT * other.gap.value
 
 
 def shortlist(candidates: list[Candidate], search: Search) -> list[Candidate]:
     """Each test widens the intervals of all, so only what holds in the searched images gets one."""
-    trials = [trial for one in candidates if (trial := Trial.of(one, search, search.rows)).holds]
+    trials = [
+        Trial.of(one, search, search.rows, among=1 if isinstance(one, Mark) else len(candidates))
+        for one in candidates
+    ]
+    trials = [trial for trial in trials if trial.holds]
     sided = [trial for trial in trials if isinstance(trial.candidate, Level | Rule)]
     # Of two classes, one is dark where the other is bright. That is said once, of the rarer side.
     mirrored = [

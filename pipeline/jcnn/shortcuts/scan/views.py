@@ -14,6 +14,9 @@ USUAL_SIDE, LONGEST_SIDE, SHORTEST_SIDE = 320, 384, 24
 class OneScale:
     """Shrinks all pictures alike, so that a mark of so many pixels is as large in each."""
 
+    seams = slice(0)
+    """The rows and columns near which the view itself makes edges."""
+
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, own = dataset, dataset.own_sizes
         longest, on_canvas = own.max(1, keepdims=True), (np.array(dataset.size) / own).min(1)
@@ -38,6 +41,8 @@ class Stretched(OneScale):
 
 class Corners(OneScale):
     """Joins a picture's four corners to a square, for a mark at a set distance from an edge."""
+
+    seams = slice(SIDE // 2 - 5, SIDE // 2 + 5)
 
     def picture(self, row: int) -> Tensor:
         down, across = (
