@@ -9,7 +9,8 @@ from jcnn.errors import DataError
 from jcnn.evaluation.causal_share import causal_share, sample_rows
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.evaluation.metrics import score
-from jcnn.report import page
+from jcnn.report import findings, page
+from jcnn.shortcuts.scan.sources import scan_dataset
 from jcnn.training.calibrate import calibrate
 from tests import toy
 
@@ -45,6 +46,21 @@ def test_only_the_audit_can_tell_the_twins_apart(evaluation):
     assert min(guided["accuracy"], plain["accuracy"]) > 0.95
     assert (guided["uses_shortcut"], plain["uses_shortcut"]) == (False, True)
     assert guided["in_mask_share"] > plain["in_mask_share"] + 0.2
+
+
+def test_the_scan_accuses_no_model_of_reading_its_evidence_or_of_a_tint_on_it(biased, twins):
+    settings, plan = toy.settings(biased.folder), toy.plan(biased.dataset)
+    scan = scan_dataset(settings, biased.dataset)
+    assert "colour" in {finding.kind for finding in scan.alarms}
+    models = twins.guided, twins.plain
+    result = evaluate(settings, plan, biased.dataset, biased.evidence, *models, scan)
+    assert [one.audit.uses_shortcut for one in result.results().values()] == [False, True]
+
+    in_files = scan.alarms[0].model_copy(update={"kind": "camera", "intervention": None})
+    scan = scan.model_copy(update={"findings": [in_files]})
+    result = evaluate(settings, plan, biased.dataset, biased.evidence, *models, scan)
+    assert result.metrics()["guided"]["uses_shortcut"] is None
+    assert findings.verdict(result)[0].endswith("the guided model is not cleared.")
 
 
 def test_the_causal_effect_lies_inside_the_masks_for_the_guided_model_alone(evaluation):

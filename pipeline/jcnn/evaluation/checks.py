@@ -16,6 +16,7 @@ from jcnn.shortcuts.effects import Effect
 from jcnn.shortcuts.material import answering
 from jcnn.shortcuts.scan.findings import Finding, Scan
 from jcnn.shortcuts.verdict import judge_cells
+from jcnn.shortcuts.whereabouts import is_in_the_background, is_the_evidence
 from jcnn.shortcuts.whole_folder import Masks
 
 NOT_SCANNED = "Marks, the whole picture and the files: the images were not scanned"
@@ -23,7 +24,7 @@ MOST_ALARMS, MOST_CHANGED = 6, 96  # In a project, where every run pays for them
 
 
 def effects_on_all(
-    model: AnyModel, said: np.ndarray, scan: Scan, source: Source, masks: Masks
+    model: AnyModel, said: np.ndarray, scan: Scan, source: Source, audit: Audit, masks: Masks
 ) -> list[Effect]:
     """Test every finding, on any image. `said` holds the answers to all of them as they are."""
     # Noise and blur would not survive a canvas that is much unlike the files.
@@ -34,11 +35,14 @@ def effects_on_all(
     def effect(finding: Finding) -> Effect:
         if finding.intervention is None:
             return effects.observe(said, finding, dataset, rows)
-        if excused := effects.as_evidence(finding, source):
-            return excused
+        if is_the_evidence(finding, source):
+            return effects.as_evidence(finding)
         found = effects.intervene(answer, finding, dataset, rows)
-        needs_masks = finding.kind == "scenery"
-        return replace(found, check=masks.trust(found.check)) if needs_masks else found
+        if finding.kind == "scenery":
+            return replace(found, check=masks.trust(found.check))
+        if audit.swap.shortcut is False and _swap_covers(finding, source, audit):
+            return replace(found, check=effects.by_the_swap(finding, audit.swap).check)
+        return found
 
     return _ranked([*map(effect, track(scan.findings, "Testing findings", len(scan.findings)))])
 
@@ -54,9 +58,9 @@ def effects_on_held_out(
     def effect(finding: Finding) -> Effect:
         if finding.intervention is None:
             return effects.observe(said, finding, dataset, test)
-        if excused := effects.as_evidence(finding, source):
-            return excused
-        if finding.kind == "scenery" and audit.images and audit.swapped == "background":
+        if is_the_evidence(finding, source):
+            return effects.as_evidence(finding)
+        if _swap_covers(finding, source, audit):
             return effects.by_the_swap(finding, audit.swap)
         if sum(one.images > 0 for one in found) >= MOST_ALARMS:
             return effects.untested(finding, f"a project tests {MOST_ALARMS} findings at most")
@@ -76,6 +80,11 @@ def complete(audit: Audit, scan: Scan | None, found: list[Effect], scores: Score
         searched=tuple(scan.checked if scan else ()),
         untested=(*audit.untested, *(scan.unchecked if scan else [NOT_SCANNED])),
     )
+
+
+def _swap_covers(finding: Finding, source: Source, audit: Audit) -> bool:
+    swapped = audit.images > 0 and audit.swapped == "background"
+    return swapped and is_in_the_background(finding, source)
 
 
 def _ranked(found: list[Effect]) -> list[Effect]:

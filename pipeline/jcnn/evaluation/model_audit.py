@@ -109,7 +109,7 @@ def on_folders(model: AnyModel, settings: Settings, dataset: Dataset) -> ModelAu
     audit = replace(audit, swap=masks.trust(audit.swap))
 
     scan = scan_dataset(settings, dataset)
-    found = checks.effects_on_all(model, said, scan, source, masks)
+    found = checks.effects_on_all(model, said, scan, source, audit, masks)
     return _conclude(model, dataset, audit, scores, scan, found, masks.notes)
 
 

@@ -99,7 +99,7 @@ def audit(
             multilabel=multilabel,
             subjects=np.arange(len(images)),
             donors=np.arange(len(images)),
-            clear=clear,
+            clear=np.asarray(clear),
         )
         (result,) = run_audit([lambda batch, _: answer(batch)], material)
     return replace(result, untested=(NOT_SCANNED,))

@@ -10,7 +10,7 @@ import torch
 from jcnn import intervals
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
-from jcnn.data.source import Source, chunks
+from jcnn.data.source import chunks
 from jcnn.device import to_unit_range
 from jcnn.intervals import Estimate, rounded
 from jcnn.shortcuts.audit import Answer, Flip
@@ -20,7 +20,6 @@ from jcnn.shortcuts.verdict import Check, judge_counterexamples, judge_effect
 
 ROUNDS = (24, 48, 96, 192)  # The images on each side after each round. A settled test stops.
 FLIPS_A_SIDE = 2
-COMPARED, MOST_OF_EVIDENCE = 12, 0.5
 SCENERY_SLACK = 0.07  # What a rough outline leaves of an object argues for that object's class.
 
 
@@ -128,18 +127,7 @@ def observe(said: np.ndarray, finding: Finding, dataset: Dataset, rows: np.ndarr
     return Effect(finding=finding, check=judge_counterexamples(_name(finding), finding.label, gaps))
 
 
-def as_evidence(finding: Finding, source: Source) -> Effect | None:
-    """Excuse a mark that is the masked evidence itself, as a printed digit or a defect can be."""
-    if finding.kind != "mark" or finding.intervention is None:
-        return None
-    rows = np.array(finding.intervention.removable, int)
-    if not len(rows := rows[source.located[rows]][:COMPARED]):
-        return None
-    scenes = source.scenes(rows)
-    erased = finding.intervention.remove(scenes.images, rows, source.dataset).changed
-    evidence, mark = scenes.any_evidence(), (erased != scenes.images).any(1, keepdim=True)
-    if ((evidence & mark).sum((1, 2, 3)) / evidence.sum((1, 2, 3))).median() < MOST_OF_EVIDENCE:
-        return None
+def as_evidence(finding: Finding) -> Effect:
     reason = f"{_name(finding)} goes with {finding.label}, but by the masks it is the evidence"
     return Effect(finding=finding, check=Check(False, reason))
 
@@ -150,7 +138,7 @@ def untested(finding: Finding, why: str) -> Effect:
 
 
 def by_the_swap(finding: Finding, background: Check) -> Effect:
-    """Let the swap of backgrounds speak for scenery, which it moves with better masks."""
+    """Let the swap of backgrounds speak for a finding that lies in them."""
     reason = f"{_name(finding)} goes with {finding.label}, and {background.reason}"
     return Effect(finding=finding, check=background._replace(reason=reason))
 
