@@ -9,18 +9,20 @@ data:
   images: data/demo/images # a folder, searched to any depth
   annotations: # files or folders that say where the evidence is; formats may be mixed
     - data/demo/masks
+  artefacts: [] # annotations that mark a shortcut instead, such as a logo or a ruler
   labels: data/demo/labels.csv # one file or several; null: any among the images; []: none
   columns: # of the labels files: a name, a list for label and unit, or null for none
     image: auto
     label: auto
     split: auto
     unit: auto # what must stay in one split, such as a patient
-    group: auto # a few kinds of image, such as sites; the report gives the worst
+    group: auto # a few kinds of image, such as sites; see train.balance_groups
   folders: auto # each level's role, as in unit/label: label, split, unit, group or ignore
   label_separator: auto # between several labels in one cell, such as space or +; null for none
   uncertain: auto # what -1 or n/a in a 0/1 column means: leave-out, present or absent
   near_copies: true # keep other shots of one item, also mirrored or turned, in one split
   foreground: auto # label-map values or shape labels that count as evidence, such as [1, 3]
+  artefact_foreground: auto # the same for data.artefacts, such as [ruler]
   no_evidence: auto # classes with nothing to draw, such as [healthy]; [] for none
   size: auto # network input in pixels: one side, or [height, width]
   val_share: 0.1 # of new images; an image's split never changes once splits.csv holds it
@@ -50,6 +52,7 @@ train:
   batch_size: auto
   learning_rate: auto
   balance: true # draw every class equally often
+  balance_groups: true # stop a site or other group (data.columns.group) from telling the class
   mirror: true # false if left and right tell classes apart
   recall: null # such as 0.95: set thresholds on validation data to find this share of cases
   device: auto # cuda, mps or cpu
