@@ -96,8 +96,7 @@ def preflight(settings: Settings) -> Account:
 def reread(settings: Settings, cache: Path) -> tuple[list[Sample], Reading]:
     """Return what `convert` read, with the cells of the labels files that it does not store."""
     memo = Memo(packing.versioned(cache) / "facts")
-    _, everything, reading = _describe(inventory.take(settings.data, cache), settings, memo)
-    return everything, reading
+    return _describe(inventory.take(settings.data, cache), settings, memo)[1:]
 
 
 def _describe(
