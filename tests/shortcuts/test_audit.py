@@ -8,13 +8,13 @@ from torch import nn
 
 import jcnn
 from jcnn import intervals
-from jcnn.data.evidence import Quality
+from jcnn.data.evidence import Evidence, Quality
 from jcnn.data.source import Source
 from jcnn.device import choose_device, to_unit_range
 from jcnn.errors import DataError
 from jcnn.intervals import Estimate
 from jcnn.shortcuts.audit import run_audit
-from jcnn.shortcuts.material import held_out_material
+from jcnn.shortcuts.material import held_out_material, run_swaps
 from jcnn.shortcuts.verdict import judge
 from tests import toy
 
@@ -83,6 +83,24 @@ def test_training_images_can_show_a_shortcut_but_not_clear_a_model(biased):
     assert (fooled.uses_shortcut, honest.uses_shortcut) == (True, None)
     assert f"{len(thin.reserve)} training images" in fooled.reason
     assert (fooled.images, fooled.gap) == (2, unaided[0].gap)
+
+
+def test_marked_artefacts_are_audited_where_no_object_is_masked(biased):
+    rows = np.arange(len(biased.dataset))
+    evidence = Evidence.empty(len(rows), 1, biased.dataset.size)
+    marks = np.zeros((len(rows), 1, *biased.dataset.size), bool)
+    marks[..., :1, :] = True
+    evidence.add_shortcut_patches(rows, marks)
+    evidence.summary.marks_found = len(rows)
+    evidence.summary.marks_quality = Quality(masks=10, iou=1, found=1)
+    answers = [
+        lambda images, _, part=part: reads_the_tint(images[:, :, part]) > 0
+        for part in (slice(0, 1), slice(-1, None))
+    ]
+    fooled, other = run_swaps(answers, Source(biased.dataset, evidence, choose_device("cpu")))
+    assert (fooled.uses_shortcut, other.uses_shortcut) == (True, False)
+    assert "no use of the marked artefacts was found" in other.sentence("It")
+    assert "background" in other.untested[0]
 
 
 def test_poor_estimates_neither_accuse_nor_clear():

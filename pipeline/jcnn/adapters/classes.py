@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from jcnn.adapters.model import AnyModel
+from jcnn.adapters.model import AnyModel, some_names
 from jcnn.annotations.names import plain
 from jcnn.errors import DataError, suggest
 
@@ -44,14 +44,10 @@ def for_data(model: AnyModel, classes: list[str], *, multilabel: bool) -> AnyMod
         model.classes = [classes[unknown[0]], own[-1]]  # A lone score names only one class.
         return model
     names = [classes[column] for column in unknown]
-    known = f"It knows {_some(model.classes)}.{suggest(names[0], model.classes)}"
+    known = f"It knows {some_names(model.classes)}.{suggest(names[0], model.classes)}"
     if "classes" not in model.origins:
         known = f"It has {len(model.classes)} outputs, and its files do not name them."
     raise DataError(
-        f"The data has classes that the model lacks: {_some(names)}. {known} Name its outputs in "
+        f"The data has classes that the model lacks: {some_names(names)}. {known} Name its outputs in "
         "their order with --classes, in the data's words, or leave those images out."
     )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (", …" if len(names) > 12 else "")

@@ -97,7 +97,7 @@ def _read_timm(folder: Path, config: dict[str, Any]) -> Stored:
     classes = class_names(network.pretrained_cfg.get("label_names"))
     if classes is None and (subset := infer_imagenet_subset(network)):
         info = ImageNetInfo(subset)
-        classes = [f"{info.label_name_to_description(n, True)}, {n}" for n in info.label_names()]
+        classes = [f"{info.label_name_to_description(n)}, {n}" for n in info.label_names()]
     channels, height, width = data["input_size"]
     return Stored(
         network=network.eval(),

@@ -1,6 +1,6 @@
 """Any classifier as a module from pictures to logits."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import Any, Literal
@@ -116,10 +116,8 @@ class AnyModel(nn.Module):
 
     def description(self) -> list[str]:
         """Say how the model is read, and how each part of that is known."""
-        shown = ", ".join(self.classes[:8])
-        more = f" and {len(self.classes) - 8} more" if len(self.classes) > 8 else ""
         lines = {
-            "classes": f"Classes: {shown}{more}",
+            "classes": f"Classes: {some_names(self.classes)}",
             "geometry": f"Images: {self.preprocessing.geometry()}",
             "values": f"Pixels: {self.preprocessing.values()}",
             "output": f"Output: {self.output}{', several labels an image' * self.multilabel}",
@@ -158,6 +156,12 @@ def logits_of(output: Any) -> Tensor:
         logits = logits[0]
     logits = logits if isinstance(logits, Tensor) else torch.as_tensor(logits)
     return logits.reshape(len(logits), -1)
+
+
+def some_names(classes: Sequence[str], most: int = 8) -> str:
+    """List the first classes, each by the first of its synonyms."""
+    more = f" and {len(classes) - most} more" if len(classes) > most else ""
+    return ", ".join(name.partition(",")[0] for name in classes[:most]) + more
 
 
 def in_unit_range(scores: Tensor) -> bool:

@@ -24,6 +24,7 @@ def audit(
     model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help=options.ANY_MODEL)] = None,
     images: Annotated[Path | None, options.IMAGES] = None,
     annotations: options.Annotations = None,
+    artefacts: options.Artefacts = None,
     labels: options.Labels = None,
     foreground: options.Foreground = "auto",
     changes: options.Changes = None,
@@ -47,10 +48,10 @@ def audit(
     output: options.Output = None,
 ) -> None:
     """Test a model for shortcuts, on a folder of images or the project's held-out ones."""
-    if images is None and (annotations or labels or changes or foreground != "auto"):
+    if images is None and (annotations or artefacts or labels or changes or foreground != "auto"):
         raise SettingsError(
-            "--annotations, --labels, --foreground and --set describe other data than the "
-            "project's. Name its folder with --images, or leave them out."
+            "--annotations, --artefacts, --labels, --foreground and --set describe other data than "
+            "the project's. Name its folder with --images, or leave them out."
         )
     from jcnn import config, device
     from jcnn.evaluation import model_audit
@@ -60,14 +61,17 @@ def audit(
 
     for target in filter(None, (report, json)):
         _check_target(target, [table.resolve() for table in labels or []])
-        _spare_inputs(target, [Path(model or layout.GUIDED).expanduser(), *(annotations or [])])
+        _spare_inputs(
+            target,
+            [Path(model or layout.GUIDED).expanduser(), *(annotations or []), *(artefacts or [])],
+        )
     device.keep_freed_memory()
     opened = options.any_model(model, context.params)
     if images is None:
         result = model_audit.on_project(opened, find_project())
         _publish(result, report, json)
     else:
-        values = options.settings_for(images, annotations, labels, foreground, changes)
+        values = options.settings_for(images, annotations, labels, foreground, changes, artefacts)
         with converted(settings := config.load(overrides=values)) as (dataset, account):
             print(as_text(account), end="\n\n", flush=True)
             result = model_audit.on_folders(opened, settings, dataset)

@@ -77,7 +77,7 @@ def complete(audit: Audit, scan: Scan | None, found: list[Effect], scores: Score
     return replace(
         audit,
         others=(*audit.others, *checks, *judge_cells(scores.cells)),
-        searched=tuple(scan.checked if scan else ()),
+        searched=(*audit.searched, *(scan.checked if scan else ())),
         untested=(*audit.untested, *(scan.unchecked if scan else [NOT_SCANNED])),
     )
 

@@ -28,7 +28,7 @@ BLUR = 20 / 625  # Of the diagonal: the published 20 pixels, on a photo of Image
 
 UNIT_BY_UNIT = {
     *("relu", "relu6", "leaky_relu", "prelu", "elu", "gelu", "silu", "mish", "softplus"),
-    *("hardswish", "hardtanh", "sigmoid", "tanh", "softmax", "log_softmax", "batch_norm"),
+    *("hardswish", "hardtanh", "clamp", "sigmoid", "tanh", "softmax", "log_softmax", "batch_norm"),
     *("add", "sub", "mul", "div", "pow", "dropout", "dropout2d"),
     *("float", "to", "contiguous", "clone"),
 }

@@ -77,7 +77,7 @@ class Audit:
         swap: What the swap showed.
         swapped: "background", or "artefacts" where only those are marked.
         others: What else was checked.
-        searched: What the scan looked for in the data.
+        searched: What was looked for, besides the swap.
         untested: What was not looked for, and why.
     """
 

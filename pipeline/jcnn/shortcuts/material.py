@@ -21,6 +21,7 @@ from jcnn.shortcuts.scan.pictures import resize, unpadded
 from jcnn.shortcuts.verdict import UNDRAWN
 
 UNMEASURED = Quality(masks=0, iou=0, found=0)
+MARKED = "A swap of the marked artefacts"
 UNMASKED = "The background: no mask says where the object is"
 WANTED_A_CLASS = 50
 MOST_SUBJECTS = 300
@@ -80,7 +81,7 @@ def run_swaps(answers: Sequence[Answer], source: Source) -> list[Audit]:
         return audits
     of_marks = run_audit(answers, held_out_material(source, artefacts=True))
     return [
-        replace(audit, others=(marks.swap,))
+        replace(audit, others=(marks.swap,), searched=(MARKED,))
         if audit.images
         else replace(marks, untested=(UNMASKED,))
         for audit, marks in zip(audits, of_marks, strict=True)
