@@ -48,6 +48,6 @@ def for_data(model: AnyModel, classes: list[str], *, multilabel: bool) -> AnyMod
     if "classes" not in model.origins:
         known = f"It has {len(model.classes)} outputs, and its files do not name them."
     raise DataError(
-        f"The data has classes that the model lacks: {some_names(names)}. {known} Name its outputs in "
-        "their order with --classes, in the data's words, or leave those images out."
+        f"The data has classes that the model lacks: {some_names(names)}. {known} Name its "
+        "outputs in their order with --classes, in the data's words, or leave those images out."
     )

@@ -91,7 +91,8 @@ class AnyModel(nn.Module):
         """A jcnn model also returns its maps."""
         if self.is_jcnn:
             return self.network(self.preprocessing(pictures))
-        parts = pictures.split(images_a_batch(self.preprocessing.size or USUAL_SIZE))
+        step = images_a_batch(self.preprocessing.size or USUAL_SIZE)
+        parts = (pictures[start : start + step] for start in range(0, len(pictures), step))
         return torch.cat([self._logits(self.preprocessing(part)) for part in parts])
 
     @torch.no_grad()
