@@ -16,19 +16,20 @@ from jcnn.shortcuts.scan import patterns, views
 from jcnn.shortcuts.scan.marks import Mark
 from jcnn.shortcuts.scan.search import ByRow, Search
 
-SURPRISE = 2  # How many times the energy that chance would leave in the difference of two means.
+SURPRISE = 2.5  # How many times its usual energy the difference of two means must reach.
 FAINTEST = 0.3  # Of the strongest part of a mark.
 MOST_A_CLASS = 3
 ROUNDS = 2
 FEWEST_PEERS = 20
 LEAST_CRISPNESS = 0.15
+MOST_COMPARED, FLATNESS, LEAST_CHANGE = 50, 10, 0.02
 MOST_DOUBT = 0.6
 LARGEST = 0.6  # Of the picture. What is larger is its background.
 FEWEST_FRAME_SIDES = 3
 
 
 def propose(search: Search) -> list[Mark]:
-    tried: list[views.OneScale] = [views.Stretched(search.dataset)]
+    tried: list[views.Square] = [views.Stretched(search.dataset)]
     if len(np.unique(search.dataset.own_sizes[search.rows], axis=0)) > 1:
         tried.append(views.Corners(search.dataset))
     found = [mark for view in tried for mark in _Finder(search, view).marks()]
@@ -46,7 +47,7 @@ def propose(search: Search) -> list[Mark]:
 
 
 class _Finder:
-    def __init__(self, search: Search, view: views.OneScale) -> None:
+    def __init__(self, search: Search, view: views.Square) -> None:
         self._search, self._view = search, view
         self._described = torch.cat([part.bfloat16() for part in self._describe(search.rows)])
 
@@ -55,10 +56,10 @@ class _Finder:
             members = self._search.members(label)
             # Sky above and grass below differ between classes too, but not in detail.
             difference = patterns.detail(self._mean(members) - self._mean(~members))
-            chance = patterns.CHANNELS / 4 * (1 / members.sum() + 1 / (~members).sum())
             energy = patterns.energy(difference)
+            chance = np.median(energy)
             for _ in range(MOST_A_CLASS):
-                if energy.max() < SURPRISE * chance:
+                if energy.max() <= SURPRISE * chance:
                     break
                 region = _strongest(energy)
                 energy[ndimage.binary_dilation(region, iterations=4)] = 0
@@ -87,10 +88,22 @@ class _Finder:
             return None
         inside, template = self._described[:, :, region].float(), torch.zeros_like(difference)
         template[:, region] = patterns.discriminant(inside[own], inside[others & ~members])
-        return self._mark(label, template, region)
+        return self._mark(label, template, region, self._fill(region, own, peers))
 
-    def _mark(self, label: int, template: Tensor, region: np.ndarray) -> Mark | None:
-        down, across = patterns.bounds(region)
+    def _fill(self, region: np.ndarray, own: np.ndarray, peers: np.ndarray) -> np.ndarray:
+        """Add the flat inside of a tag or a frame: where its carriers alone agree in colour."""
+        sides = [self._described[np.flatnonzero(side)[:MOST_COMPARED]] for side in (own, peers)]
+        colours = [side[:, patterns.COLOURS].float() for side in sides]
+        usual = colours[0].median(0).values
+        within, apart = ((side - usual).square().sum(1).median(0).values for side in colours)
+        flat = ndimage.binary_opening((FLATNESS * within + LEAST_CHANGE < apart).numpy())
+        filled = ndimage.binary_propagation(region, mask=region | flat)
+        return filled if filled.mean() <= LARGEST else region
+
+    def _mark(
+        self, label: int, template: Tensor, region: np.ndarray, stencil: np.ndarray
+    ) -> Mark | None:
+        down, across = patterns.bounds(stencil)
         box = np.array([down.start, across.start, down.stop, across.stop])
 
         @ByRow
@@ -105,7 +118,7 @@ class _Finder:
             kind="frame" if is_frame else "mark",
             label=label,
             description="A frame" if is_frame else f"A mark at the {_place(region)}",
-            stencil=region[down, across],
+            stencil=stencil[down, across],
             stretches=is_frame or isinstance(self._view, views.Stretched),
             scores=scores,
             threshold=valley.threshold,
@@ -113,7 +126,7 @@ class _Finder:
         )
 
     def _describe(self, rows: np.ndarray) -> Iterator[Tensor]:
-        for batch in chunks(rows, (views.SIDE, views.SIDE)):
+        for batch in chunks(rows, (self._view.side, self._view.side)):
             yield patterns.describe(torch.stack([self._view.picture(row) for row in batch]))
 
     def _mean(self, chosen: np.ndarray) -> Tensor:

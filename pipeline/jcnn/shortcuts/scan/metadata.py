@@ -142,7 +142,7 @@ def _cells(cells: pd.Series) -> np.ndarray:
     numbers = pd.to_numeric(cells, errors="coerce").astype(float)
     if not numbers.count():
         dates = pd.to_datetime(cells, errors="coerce", format="ISO8601", utc=True)
-        numbers = (dates.dt.year + dates.dt.dayofyear / 366).round(2).astype(float)
+        numbers = (dates.dt.year + dates.dt.day_of_year / 366).round(2).astype(float)
     numbers = numbers.where(np.isfinite(numbers))
     if numbers.count() < 0.9 * cells.count() or numbers.nunique() <= MOST_CODES:
         return _names(cells)

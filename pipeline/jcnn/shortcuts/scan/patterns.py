@@ -17,8 +17,7 @@ from torch.nn import functional
 from jcnn.shortcuts.scan.pictures import grey
 from jcnn.shortcuts.scan.search import best_cut
 
-CHANNELS = 11
-EDGES = slice(0, 4)
+EDGES, COLOURS = slice(0, 4), slice(5, None)
 FAINT_EDGE = 0.06  # A step of this height across two pixels counts about half.
 # Brightness at two scales, as one would either confuse black with white or blur the greys.
 GREY_TURNS, GREY_WEIGHT = (0.7, 2.2), 0.4
@@ -29,7 +28,7 @@ RIDGE = 4.0  # As a multiple of the mean variance, since there are few windows t
 
 
 def describe(images: Tensor) -> Tensor:
-    """Map (..., 3, H, W) to (..., CHANNELS, H, W).
+    """Map (..., 3, H, W) to (..., 11, H, W).
 
     The channels are the direction of the step in brightness; the orientation and strength of the
     edge in any colour, which do not depend on its brighter side; the brightness; and the hue.

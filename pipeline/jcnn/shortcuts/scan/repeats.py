@@ -84,7 +84,7 @@ def _corners(picture: Tensor) -> tuple[np.ndarray, Tensor]:
     products = torch.stack([(dy * dy).sum(0), (dx * dx).sum(0), (dx * dy).sum(0)])
     yy, xx, xy = _smooth(_smooth(products))
     strength = yy + xx - torch.hypot(yy - xx, 2 * xy)
-    peaks = strength * (strength.numpy() == ndimage.maximum_filter(strength.numpy(), 7))
+    peaks = strength * (strength == torch.from_numpy(ndimage.maximum_filter(strength.numpy(), 7)))
     down, across = torch.unravel_index(peaks.flatten().topk(CORNERS).indices, peaks.shape)
     reach = torch.arange(-WINDOW // 2 - 1, WINDOW // 2 + 1)
     ys, xs = (

@@ -7,15 +7,12 @@ from torch import Tensor
 from jcnn.data.dataset import Dataset
 from jcnn.shortcuts.scan import pictures
 
-SIDE = 128
+SQUARE_SIDE, SEAM = 128, 5
 USUAL_SIDE, LONGEST_SIDE, SHORTEST_SIDE = 320, 384, 24
 
 
 class OneScale:
     """Shrinks all pictures alike, so that a mark of so many pixels is as large in each."""
-
-    seams = slice(0)
-    """The rows and columns near which the view itself makes edges."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset, own = dataset, dataset.own_sizes
@@ -32,28 +29,44 @@ class OneScale:
         return boxes / np.tile(self.sizes[rows], 2)
 
 
-class Stretched(OneScale):
-    """Stretches each picture to a square, for a mark that grows with the picture."""
+class Square(OneScale):
+    """Makes every picture a square of one `side`. Most are not enlarged, which would blur them.
+
+    Attributes:
+        seams: The rows and columns near which the view itself makes edges.
+    """
+
+    seams = slice(0)
 
     def __init__(self, dataset: Dataset) -> None:
-        self.dataset, self.sizes = dataset, np.full((len(dataset), 2), SIDE)
+        super().__init__(dataset)
+        self.side = int(min(SQUARE_SIDE, np.median(self.sizes.min(1))))
 
 
-class Corners(OneScale):
-    """Joins a picture's four corners to a square, for a mark at a set distance from an edge."""
+class Stretched(Square):
+    """Stretches a picture, for a mark that grows with it."""
 
-    seams = slice(SIDE // 2 - 5, SIDE // 2 + 5)
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(dataset)
+        self.sizes = np.full_like(self.sizes, self.side)
+
+
+class Corners(Square):
+    """Joins a picture's four corners, for a mark at a set distance from an edge."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(dataset)
+        self.seams = slice(self.side // 2 - SEAM, self.side // 2 + SEAM)
 
     def picture(self, row: int) -> Tensor:
         down, across = (
-            torch.from_numpy(_uncut(np.arange(SIDE), side).clip(0, side - 1))
-            for side in self.sizes[row]
+            torch.from_numpy(self._uncut(np.arange(self.side), length).clip(0, length - 1))
+            for length in self.sizes[row]
         )
         return super().picture(row)[:, down][:, :, across]
 
     def shares(self, rows: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        return super().shares(rows, _uncut(boxes, np.tile(self.sizes[rows], 2))).clip(0, 1)
+        return super().shares(rows, self._uncut(boxes, np.tile(self.sizes[rows], 2))).clip(0, 1)
 
-
-def _uncut(places: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    return places + (places >= SIDE // 2) * (sides - SIDE)
+    def _uncut(self, places: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return places + (places >= self.side // 2) * (lengths - self.side)
