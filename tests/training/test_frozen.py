@@ -128,7 +128,9 @@ def test_it_is_served_with_a_heatmap(frozen):
     assert base64.b64decode(table["heatmap"][0]).startswith(b"\x89PNG")
 
 
-def test_the_patches_recipe_finds_defects_on_a_ground_that_gives_them_away(frozen, tmp_path):
+def test_the_patches_recipe_finds_defects_on_a_ground_that_gives_them_away(shared, tmp_path):
+    """It needs real features, so it runs where the tests have real data."""
+
     def plate(defect, ground, rng):
         pixels = (rng.uniform(0.9, 1.1, (32, 32, 1)) * toy.TINTS[ground]).astype(np.uint8)
         mask, (top, left) = np.zeros((32, 32), bool), rng.integers(2, 26, 2)
@@ -144,7 +146,7 @@ def test_the_patches_recipe_finds_defects_on_a_ground_that_gives_them_away(froze
             if mask.any() and number < 8:
                 save(tmp_path / f"masks/{label}{number}.png", mask)
     dataset = toy.dataset(tmp_path)
-    changes = frozen.changes | {"data__size": 112}  # Eight patches a side.
+    changes = {"model__pretrained": True, "train__epochs": "auto", "data__size": 112}
     model = toy.train(dataset, toy.masks(dataset, **changes), **changes)
     assert model.spec.look.kind == "scored"
     cases = [(label, ground) for label in grounds for ground in grounds.values()] * 5

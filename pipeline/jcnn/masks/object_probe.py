@@ -4,13 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from jcnn.data.selection import balancing_weights
 from jcnn.masks.features import PatchFeatures
 from jcnn.models.looks import locate
 from jcnn.models.probe import Probe
 from jcnn.training.linear import NEVER, fit_linear
 
 MOST_MASKS = 200  # More add time and nothing else.
-INVERSE_PENALTY = 10  # Over the summed loss, so that more masks are trusted more.
+INVERSE_PENALTY = 5  # Over the summed loss, so that more masks are trusted more.
 
 
 class ObjectProbe:
@@ -35,7 +36,11 @@ class ObjectProbe:
             if drawn.any():
                 vectors, labels = patches[drawn].flatten(0, 1).numpy(), inside.view(-1, 1).numpy()
                 penalty = 1 / (INVERSE_PENALTY * len(vectors))
-                weight, bias = fit_linear(vectors, labels, penalty, multilabel=True)
+                # Unweighted, the many patches of background would cost a bird its head.
+                weights = balancing_weights(labels)
+                weight, bias = fit_linear(
+                    vectors, labels, penalty, multilabel=True, weights=weights
+                )
                 linear.weight[plane], linear.bias[plane] = weight[0], bias[0]
 
     @torch.no_grad()

@@ -78,17 +78,15 @@ class PatchProbe:
         return scores.sigmoid().view(len(rows), 1, *self._features.look.grid).cpu()
 
     def _whiten(self, drawn: np.ndarray, rng: np.random.Generator) -> Examples:
-        """Measure flawless patches, and return a few from each image as background.
-
-        Half come from beside the drawn masks, or a class's own ground would pass for a flaw.
-        """
+        """Measure flawless patches, and return a few from each image as background."""
+        clear = self._rows[self._source.clear[self._rows]]
+        rows = clear if len(clear) else drawn
+        count = -(-WHITENING_PATCHES // len(rows))
         samples = []
-        for rows in (self._rows[self._source.clear[self._rows]], drawn):
-            for batch in chunks(rows, self._source.dataset.size):
-                count = -(-WHITENING_PATCHES // (2 * len(rows)))
-                shares = self._features.mask_shares(batch)[:, 0]
-                for patches, share in zip(self._features.patches(batch), shares, strict=True):
-                    samples.append(patches[_some(share == share.min(), count, rng)])
+        for batch in chunks(rows, self._source.dataset.size):
+            shares = self._features.mask_shares(batch)[:, 0]
+            for patches, share in zip(self._features.patches(batch), shares, strict=True):
+                samples.append(patches[_some(share == share.min(), count, rng)])
         self.probe.whiten_by(torch.cat(samples))
         few = self.probe.describe(torch.cat([sample[:FLAWLESS] for sample in samples]))
         return self._as(few, self._background)

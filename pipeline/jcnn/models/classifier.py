@@ -83,7 +83,7 @@ class Classifier(nn.Module):
         self.backbone: nn.Module = backbone
         self.store: Callable[[Tensor], Tensor] | None = None
         if isinstance(backbone, Look):
-            rebuilt: dict[str, Any] = {"look": backbone.spec, "backbone": backbone.architecture}
+            rebuilt: dict[str, Any] = {"look": backbone.spec, "backbone": backbone.encoder.backbone}
             self.head = _create_token_head(spec, backbone)
         else:
             rebuilt = {"backbone": backbone.architecture, "model_args": backbone.model_args}

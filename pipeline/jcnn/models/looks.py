@@ -35,9 +35,9 @@ class Look(nn.Module):
     channels: int
 
     @property
-    def architecture(self) -> str:
-        """That of the last transformer that sees the image."""
-        return [part for part in self.modules() if isinstance(part, FrozenViT)][-1].spec.backbone
+    def encoder(self) -> plan.Encoder:
+        """The last transformer that sees the image."""
+        return [part for part in self.modules() if isinstance(part, FrozenViT)][-1].spec
 
     @cached_property
     def identity(self) -> str:

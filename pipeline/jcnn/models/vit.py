@@ -61,7 +61,7 @@ class FrozenViT(nn.Module):
                 if depth in self._read:
                     normed = network.norm(tokens).float()
                     summary = normed[:, :1] if network.has_class_token else normed.mean(1, True)
-                    parts.append(torch.cat([summary, normed[:, prefix:]], 1))
+                    parts += [torch.cat([summary, normed[:, prefix:]], 1)] * self._read.count(depth)
         unit = [functional.normalize(part, dim=2) for part in parts]
         return torch.cat(unit, 2) / len(unit) ** 0.5
 

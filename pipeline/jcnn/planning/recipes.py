@@ -18,6 +18,7 @@ FEWEST_KEPT, MOST_KEPT = 96, 192
 PATCH = 14
 # Outlines are as clear at three quarters of the depth as at the end, and flaws are clearer.
 OBJECT_DEPTHS, DEFECT_DEPTHS = (0.75,), (0.5, 0.75)
+HEAD_DEPTHS = (0.5, 0.75, 1.0)  # The last block knows kinds of thing, and earlier ones textures.
 
 
 def choose_recipe(
@@ -46,15 +47,18 @@ def first_look(recipe: Recipe, backbone: str, size: Size) -> WholeLook:
     if recipe == "patches":
         grid = grid_of(size, math.prod(size) // PATCH**2)
         encoder = Encoder(backbone=backbone, grid=grid, depths=DEFECT_DEPTHS)
-        return WholeLook(encoder=encoder, summary="peak")
+        return WholeLook(encoder=encoder)
     grid = grid_of(size, OUTLINE_PATCHES)
     return WholeLook(encoder=Encoder(backbone=backbone, grid=grid, depths=OBJECT_DEPTHS))
 
 
 def baseline_look(recipe: Recipe, backbone: str, size: Size) -> WholeLook:
     if recipe == "patches":
-        return first_look(recipe, backbone, size)
-    return WholeLook(encoder=Encoder(backbone=backbone, grid=grid_of(size, WHOLE_PATCHES)), merge=2)
+        grid = first_look(recipe, backbone, size).encoder.grid
+        encoder = Encoder(backbone=backbone, grid=grid, depths=HEAD_DEPTHS)
+        return WholeLook(encoder=encoder, merge=2, summary="peak")
+    encoder = Encoder(backbone=backbone, grid=grid_of(size, WHOLE_PATCHES), depths=HEAD_DEPTHS)
+    return WholeLook(encoder=encoder, merge=2)
 
 
 def guided_look(
@@ -65,7 +69,7 @@ def guided_look(
     # A large object must keep as many patches as it has in a look at the whole image, or more.
     kept = FEWEST_KEPT if sizes.median < 0.5 else MOST_KEPT
     side = round(math.sqrt(2.4 * kept))
-    encoder = Encoder(backbone=backbone, grid=(side, side))
+    encoder = Encoder(backbone=backbone, grid=(side, side), depths=HEAD_DEPTHS)
     return SecondLook(first=first, encoder=encoder, patches=kept, blank=blank)
 
 

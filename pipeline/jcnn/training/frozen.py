@@ -23,7 +23,11 @@ PENALTIES = (1e-3, 1e-4, 1e-5, 1e-6)  # Validation chooses among them.
 # The probe has seen the training images, so their peaks promise more than new images keep.
 PEAK_PENALTY = 0.1
 MOST_SWAPS, MOST_VALIDATION_SWAPS = 200, 40
+# Earlier blocks see more of what changes from site to site, so they must earn their place.
+CLEARLY = 0.85
 SWAP_WEIGHT = 0.5  # Of a view of swapped images, beside that of all the natural ones.
+
+Linear = tuple[torch.Tensor, torch.Tensor]  # A weight and a bias.
 
 
 class FrozenFit:
@@ -91,19 +95,27 @@ class FrozenFit:
             weight = weight / torch.from_numpy(spread)
             head.start_from(weight, bias - weight @ torch.from_numpy(centre))
             return
-        vectors = erasure.erase(vectors, self._nuisance(head, vectors, weights))
+        nuisance = self._nuisance(head, vectors, weights)
         examples = _examples(head, self._validation, balance=True)
         val_vectors, val_targets, val_weights = map(torch.from_numpy, examples)
 
-        def brier(fitted: tuple[torch.Tensor, torch.Tensor]) -> float:
+        def fit(scale: np.ndarray, penalty: float) -> Linear:
+            read, weight = scale > 0, torch.zeros(targets.shape[1], len(scale))
+            scaled = erasure.erase((vectors * scale)[:, read], (nuisance * scale)[:, read])
+            weight[:, torch.from_numpy(read)], bias = fit_linear(
+                scaled, targets, penalty, multilabel=multilabel, weights=weights
+            )
+            return weight * torch.from_numpy(scale), bias
+
+        def brier(fitted: Linear) -> float:
             probabilities = self.trainee.probabilities(nn.functional.linear(val_vectors, *fitted))
             return float((((probabilities - val_targets.float()) ** 2).mean(1) * val_weights).sum())
 
-        fits = (
-            fit_linear(vectors, targets, p, multilabel=multilabel, weights=weights)
-            for p in PENALTIES
+        last, all_blocks = (
+            min((fit(scale, penalty) for penalty in PENALTIES), key=brier)
+            for scale in _scales(vectors, len(self._look.encoder.depths))
         )
-        head.start_from(*min(fits, key=brier))
+        head.start_from(*(all_blocks if brier(all_blocks) < CLEARLY * brier(last) else last))
 
     def _nuisance(self, head: TokenHead, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the directions that the head must not read."""
@@ -118,6 +130,15 @@ class FrozenFit:
             shifts = _vectors(head, own) - _vectors(head, other)
             directions += [shifts[own.kinds == kind].mean(0) for kind in np.unique(own.kinds)]
         return np.vstack(directions)
+
+
+def _scales(vectors: np.ndarray, blocks: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return two scalings of the vectors' parts: the last block's alone, and all alike."""
+    spreads = np.sqrt(vectors.var(0).reshape(2, blocks, -1).sum(2, keepdims=True)) + 1e-6
+    last = np.broadcast_to((np.arange(blocks) == blocks - 1)[:, None] * blocks**0.5, spreads.shape)
+    even = 1 / (spreads * (2 * blocks) ** 0.5)
+    length = vectors.shape[1] // (2 * blocks)
+    return np.repeat(last, length).astype(np.float32), np.repeat(even, length).astype(np.float32)
 
 
 def _vectors(head: TokenHead, view: View) -> np.ndarray:
