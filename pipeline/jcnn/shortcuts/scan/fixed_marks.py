@@ -4,6 +4,8 @@ Even a faint one shows in the mean of its class (Dekel et al. 2017).
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -16,13 +18,14 @@ from jcnn.shortcuts.scan import patterns, views
 from jcnn.shortcuts.scan.marks import Mark
 from jcnn.shortcuts.scan.search import ByRow, Search
 
-SURPRISE = 2.5  # How many times its usual energy the difference of two means must reach.
+SURPRISE = 3  # How many times its usual energy the difference of two means must reach.
 FAINTEST = 0.3  # Of the strongest part of a mark.
 MOST_A_CLASS = 3
-ROUNDS = 2
 FEWEST_PEERS = 20
 LEAST_CRISPNESS = 0.15
-MOST_COMPARED, FLATNESS, LEAST_CHANGE = 50, 10, 0.02
+MOST_OTHERS = 150
+FLATNESS, LEAST_CHANGE = 10, 0.02
+BORDER = 5
 MOST_DOUBT = 0.6
 LARGEST = 0.6  # Of the picture. What is larger is its background.
 FEWEST_FRAME_SIDES = 3
@@ -32,7 +35,7 @@ def propose(search: Search) -> list[Mark]:
     tried: list[views.Square] = [views.Stretched(search.dataset)]
     if len(np.unique(search.dataset.own_sizes[search.rows], axis=0)) > 1:
         tried.append(views.Corners(search.dataset))
-    found = [mark for view in tried for mark in _Finder(search, view).marks()]
+    found = [mark for view in tried for mark in _marks_in(search, view)]
     marks: list[Mark] = []
 
     def worth(mark: Mark) -> float:
@@ -46,99 +49,134 @@ def propose(search: Search) -> list[Mark]:
     return marks
 
 
+def _marks_in(search: Search, view: views.Square) -> Iterator[Mark]:
+    described = torch.cat([part.bfloat16() for part in _describe(view, search.rows)])
+    # Sky above and grass below differ between classes too, but not in detail.
+    details = torch.cat([patterns.detail(part) for part in described.split(32)])
+    for label in search.labels:
+        members = search.members(label)
+        some = np.append(np.flatnonzero(members), np.flatnonzero(~members)[:MOST_OTHERS])
+        yield from _Finder(search, view, label, some, described[some], details[some]).marks()
+
+
+@dataclass
 class _Finder:
-    def __init__(self, search: Search, view: views.Square) -> None:
-        self._search, self._view = search, view
-        self._described = torch.cat([part.bfloat16() for part in self._describe(search.rows)])
+    """Seeks one class's marks in `some` of the searched images, as `described` and in detail."""
+
+    search: Search
+    view: views.Square
+    label: int
+    some: np.ndarray
+    described: Tensor
+    details: Tensor
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        return self.search.members(self.label)[self.some]
 
     def marks(self) -> Iterator[Mark]:
-        for label in self._search.labels:
-            members = self._search.members(label)
-            # Sky above and grass below differ between classes too, but not in detail.
-            difference = patterns.detail(self._mean(members) - self._mean(~members))
-            energy = patterns.energy(difference)
-            chance = np.median(energy)
-            for _ in range(MOST_A_CLASS):
-                if energy.max() <= SURPRISE * chance:
-                    break
-                region = _strongest(energy)
-                energy[ndimage.binary_dilation(region, iterations=4)] = 0
-                if mark := self._refine(label, difference, region):
-                    yield mark
+        difference = _mean(self.details, self.members) - _mean(self.details, ~self.members)
+        return filter(None, map(self._refine, _regions_to_try(patterns.energy(difference))))
 
-    def _refine(self, label: int, difference: Tensor, region: np.ndarray) -> Mark | None:
-        """Take turns at finding the carriers of a template, and the template of those carriers."""
-        members = self._search.members(label)
-        for _ in range(ROUNDS):
-            scores = _score(self._described, difference, region)
+    def _refine(self, region: np.ndarray) -> Mark | None:
+        """Take turns at finding the carriers of a region, and the region of those carriers."""
+        members = self.members
+        own, peers = members, ~members
+        for maps in (self.details, self.described):
+            scores = _likeness(_inside(maps, region), own, peers)
             if (valley := patterns.find_valley(scores, members)) is None:
                 return None
             own, others = (scores > valley.threshold) & members, scores <= valley.threshold
-            if own.sum() < patterns.FEWEST_CARRIERS or not (others & ~members).any():
+            if own.sum() < patterns.FEWEST_CARRIERS or (others & ~members).sum() < 2:
                 return None
             # Images of the same class differ from the carriers in nothing but the mark.
             peers = others & members if (others & members).sum() >= FEWEST_PEERS else others
-            means = self._mean(own), self._mean(peers)
-            difference = means[0] - means[1]
-            region = _strongest(patterns.energy(difference), near=region)
+            means = _mean(self.described, own), _mean(self.described, peers)
+            region = _strongest(patterns.energy(means[0] - means[1]), near=region)
+            if region.mean() > LARGEST:
+                return None
         # The others' edges are taken off, or the lack of a mark would count as one.
         crispness = patterns.crispness(means[0]) - patterns.crispness(means[1])
-        crispness[self._view.seams] = crispness[:, self._view.seams] = 0
-        if crispness[region].max() < LEAST_CRISPNESS + 1 / own.sum() or region.mean() > LARGEST:
+        crispness[self.view.seams] = crispness[:, self.view.seams] = 0
+        units = np.unique(self.search.units[self.search.rows[self.some][own]])
+        if crispness[region].max() < LEAST_CRISPNESS + (1 / own.sum() + 1 / len(units)) / 2:
             return None
-        inside, template = self._described[:, :, region].float(), torch.zeros_like(difference)
-        template[:, region] = patterns.discriminant(inside[own], inside[others & ~members])
-        return self._mark(label, template, region, self._fill(region, own, peers))
+        inside = _inside(self.described, region)
+        weights = patterns.discriminant(inside[own], inside[others & ~members])
+        return self._mark(weights, region, self._fill(region, own, peers))
 
     def _fill(self, region: np.ndarray, own: np.ndarray, peers: np.ndarray) -> np.ndarray:
         """Add the flat inside of a tag or a frame: where its carriers alone agree in colour."""
-        sides = [self._described[np.flatnonzero(side)[:MOST_COMPARED]] for side in (own, peers)]
-        colours = [side[:, patterns.COLOURS].float() for side in sides]
+        colours = [self.described[side, patterns.COLOURS].float() for side in (own, peers)]
         usual = colours[0].median(0).values
         within, apart = ((side - usual).square().sum(1).median(0).values for side in colours)
         flat = ndimage.binary_opening((FLATNESS * within + LEAST_CHANGE < apart).numpy())
         filled = ndimage.binary_propagation(region, mask=region | flat)
         return filled if filled.mean() <= LARGEST else region
 
-    def _mark(
-        self, label: int, template: Tensor, region: np.ndarray, stencil: np.ndarray
-    ) -> Mark | None:
+    def _mark(self, weights: Tensor, region: np.ndarray, stencil: np.ndarray) -> Mark | None:
         down, across = patterns.bounds(stencil)
         box = np.array([down.start, across.start, down.stop, across.stop])
 
         @ByRow
         def scores(rows: np.ndarray) -> np.ndarray:
-            return np.concatenate([_score(part, template, region) for part in self._describe(rows)])
+            parts = _describe(self.view, rows)
+            return torch.cat([_inside(part, region) @ weights for part in parts]).numpy()
 
-        valley = patterns.find_valley(scores(self._search.sample), self._search.members(label))
+        valley = patterns.find_valley(scores(self.search.sample), self.search.members(self.label))
         if valley is None or valley.doubt > MOST_DOUBT:
             return None
         is_frame = _is_frame(region)
         return Mark(
             kind="frame" if is_frame else "mark",
-            label=label,
+            label=self.label,
             description="A frame" if is_frame else f"A mark at the {_place(region)}",
             stencil=stencil[down, across],
-            stretches=is_frame or isinstance(self._view, views.Stretched),
+            stretches=is_frame or isinstance(self.view, views.Stretched),
             scores=scores,
             threshold=valley.threshold,
-            boxes=lambda rows: self._view.shares(rows, box),
+            boxes=lambda rows: self.view.shares(rows, box),
         )
 
-    def _describe(self, rows: np.ndarray) -> Iterator[Tensor]:
-        for batch in chunks(rows, (self._view.side, self._view.side)):
-            yield patterns.describe(torch.stack([self._view.picture(row) for row in batch]))
 
-    def _mean(self, chosen: np.ndarray) -> Tensor:
-        weights = torch.from_numpy(chosen / chosen.sum()).to(self._described)
-        return (weights @ self._described.flatten(1)).float().view(self._described.shape[1:])
+def _describe(view: views.Square, rows: np.ndarray) -> Iterator[Tensor]:
+    for batch in chunks(rows, (view.side, view.side)):
+        yield patterns.describe(torch.stack([view.picture(row) for row in batch]))
 
 
-def _score(described: Tensor, template: Tensor, region: np.ndarray) -> np.ndarray:
-    used = torch.from_numpy(np.flatnonzero(region))
-    weights = template.flatten(1)[:, used].flatten()
-    parts = (part.flatten(2).index_select(2, used).flatten(1) for part in described.split(64))
-    return torch.cat([part.float() @ weights for part in parts]).numpy()
+def _mean(maps: Tensor, chosen: np.ndarray) -> Tensor:
+    weights = torch.from_numpy(chosen / chosen.sum()).to(maps)
+    return (weights @ maps.flatten(1)).float().view(maps.shape[1:])
+
+
+def _inside(maps: Tensor, region: np.ndarray) -> Tensor:
+    """Return each image's values in the region as one vector."""
+    return maps[:, :, region].flatten(1).float()
+
+
+def _likeness(vectors: Tensor, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Score each vector by how much nearer it is to the mean of one set than of the other.
+
+    Each is left out of its own set, or all of a small class would seem to carry a mark.
+    """
+    centred = (vectors - vectors.mean(0)).numpy()
+    own_products = np.square(centred).sum(1)
+    near, far = (
+        (centred @ centred[side].sum(0) - side * own_products) / (side.sum() - side)
+        for side in (first, second)
+    )
+    return near - far
+
+
+def _regions_to_try(energy: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the border, as a thin frame shows only in sum, and then the strongest places."""
+    yield ~np.pad(np.ones_like(energy, bool)[BORDER:-BORDER, BORDER:-BORDER], BORDER)
+    chance = np.median(energy)
+    for _ in range(MOST_A_CLASS):
+        if energy.max() <= SURPRISE * chance:
+            return
+        yield (region := _strongest(energy))
+        energy = energy * ~ndimage.binary_dilation(region, iterations=4)
 
 
 def _strongest(energy: np.ndarray, near: np.ndarray | None = None) -> np.ndarray:

@@ -6,6 +6,7 @@ mean is the mark's template. Unlike a part of an object, a mark then matches ful
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +97,14 @@ def crispness(mean: Tensor) -> np.ndarray:
 
 
 def detail(maps: Tensor) -> Tensor:
-    return maps - torch.from_numpy(ndimage.gaussian_filter(maps.numpy(), (0, 2, 2)))
+    """Return (..., H, W) less its blurred copy."""
+    down, across = (_blur(side).to(maps) for side in maps.shape[-2:])
+    return maps - down @ maps @ across.T
+
+
+@cache
+def _blur(side: int) -> Tensor:
+    return torch.from_numpy(ndimage.gaussian_filter1d(np.eye(side), sigma=2, axis=0))
 
 
 def energy(maps: Tensor) -> np.ndarray:
