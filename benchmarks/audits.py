@@ -26,6 +26,7 @@ from sklearn.linear_model import LogisticRegression
 
 import jcnn
 from benchmarks.cases import frame, public
+from jcnn.device import keep_freed_memory
 
 SIDE = 128
 TRAINING, HOLDOUT, AUDITED = 150, 75, 100  # Images a class.
@@ -203,6 +204,7 @@ def main():
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--seed", type=int, default=0)
     args, rows = parser.parse_args(), []
+    keep_freed_memory()
     for case in args.cases:
         folder = args.work / f"{case}-{args.seed}"
         for model in prepare(case, folder, args.seed):
@@ -210,7 +212,9 @@ def main():
             audit = jcnn.audit(model.pop("path"), folder / "images")
             print(case, audit.sentence(f"The model that is misled by {model['cost']}"), flush=True)
             seconds = round(time.process_time() - started)
-            rows.append({"case": case, **model, "verdict": audit.uses_shortcut, "seconds": seconds})
+            followed = [one.finding.kind for one in audit.findings if one.check.shortcut]
+            outcome = {"verdict": audit.uses_shortcut, "first": followed[:1], "seconds": seconds}
+            rows.append({"case": case, **model, **outcome})
     table = pd.DataFrame(rows)
     print(table.to_string(index=False))
     for name, truth in (("fooled", True), ("sound", False)):

@@ -15,11 +15,12 @@ from jcnn.device import to_unit_range
 from jcnn.intervals import Estimate, rounded
 from jcnn.shortcuts.audit import Answer, Flip
 from jcnn.shortcuts.scan.findings import Finding
-from jcnn.shortcuts.scan.interventions import Pair, ShiftQuality
+from jcnn.shortcuts.scan.interventions import Intervention, MoveMark, Pair, ShiftQuality, Stencil
 from jcnn.shortcuts.verdict import Check, judge_counterexamples, judge_effect
 
 ROUNDS = (24, 48, 96, 192)  # The images on each side after each round. A settled test stops.
 FLIPS_A_SIDE = 2
+SMALL_MARK = 0.1  # Of the picture.
 SCENERY_SLACK = 0.07  # What a rough outline leaves of an object argues for that object's class.
 
 
@@ -63,8 +64,8 @@ def intervene(
     Args:
         most: How many images to change on each side, at most.
     """
-    change = finding.intervention
-    assert change is not None
+    assert finding.intervention is not None
+    change = _whole(finding.intervention)
     column, units = dataset.classes.index(finding.label), dataset.manifest["unit"].to_numpy()
     carriers, others = (
         _in_order(dataset, side, rows)[:most] for side in (change.removable, change.addable)
@@ -168,6 +169,19 @@ class _Trial:
                 pictures = pair.control[at].cpu().clone(), pair.changed[at].cpu().clone()
                 self.flips.append(Flip(int(batch[at]), *pictures, changed[at]))
         return np.array(self._losses)
+
+
+def _whole(change: Intervention) -> Intervention:
+    """Move a small mark with all of its box.
+
+    An outline can miss flat parts, and a control in the shape of letters would still be read.
+    """
+    if not isinstance(change, MoveMark) or not change.boxes:
+        return change
+    top, left, bottom, right = np.array(list(change.boxes.values())).T
+    if np.median((bottom - top) * (right - left)) > SMALL_MARK:
+        return change
+    return change.model_copy(update={"stencil": Stencil.of(np.ones(change.stencil.size, bool))})
 
 
 def _in_order(dataset: Dataset, side: list[int], allowed: np.ndarray) -> np.ndarray:
