@@ -26,6 +26,7 @@ LEAST_CRISPNESS = 0.15
 MOST_OTHERS = 150
 FLATNESS, LEAST_CHANGE = 10, 0.02
 BORDER = 5
+COARSE_WEIGHT = 0.4
 MOST_DOUBT = 0.6
 LARGEST = 0.6  # Of the picture. What is larger is its background.
 FEWEST_FRAME_SIDES = 3
@@ -101,7 +102,7 @@ class _Finder:
         units = np.unique(self.search.units[self.search.rows[self.some][own]])
         if crispness[region].max() < LEAST_CRISPNESS + (1 / own.sum() + 1 / len(units)) / 2:
             return None
-        inside = _inside(self.described, region)
+        inside = _evidence(self.described, region)
         weights = patterns.discriminant(inside[own], inside[others & ~members])
         return self._mark(weights, region, self._fill(region, own, peers))
 
@@ -121,7 +122,7 @@ class _Finder:
         @ByRow
         def scores(rows: np.ndarray) -> np.ndarray:
             parts = _describe(self.view, rows)
-            return torch.cat([_inside(part, region) @ weights for part in parts]).numpy()
+            return torch.cat([_evidence(part, region) @ weights for part in parts]).numpy()
 
         valley = patterns.find_valley(scores(self.search.sample), self.search.members(self.label))
         if valley is None or valley.doubt > MOST_DOUBT:
@@ -151,7 +152,13 @@ def _mean(maps: Tensor, chosen: np.ndarray) -> Tensor:
 
 def _inside(maps: Tensor, region: np.ndarray) -> Tensor:
     """Return each image's values in the region as one vector."""
-    return maps[:, :, region].flatten(1).float()
+    used = np.flatnonzero(np.broadcast_to(region, maps.shape[1:]))
+    return maps.flatten(1).index_select(1, torch.from_numpy(used)).float()
+
+
+def _evidence(maps: Tensor, region: np.ndarray) -> Tensor:
+    """As `_inside`, with stress on the detail, which nature imitates less often than a colour."""
+    return _inside(patterns.detail(maps).add_(maps, alpha=COARSE_WEIGHT), region)
 
 
 def _likeness(vectors: Tensor, first: np.ndarray, second: np.ndarray) -> np.ndarray:
