@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from jcnn.models.losses import jcnn_c_loss, jcnn_f_loss, share_inside
     from jcnn.report.heatmaps import plot_curves
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ClassMapHead",
     "FeatureMapHead",
