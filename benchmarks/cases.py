@@ -11,6 +11,7 @@ with a shortcut that agrees with its class and once with one that misleads.
 import csv
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -70,6 +71,7 @@ def split_breeds(rng):
 
 public.CASES |= {
     "pets-breeds": (split_breeds, None),
+    "pets-artefacts": public.CASES["pets-tag"],  # With its tags marked, and no pet.
     "pets-frame": (public.split_pets, frame),
     "pets-stripes": (public.split_outlined_pets, stripes),
     "brain-stamp": (public.split_brain, stamp),
@@ -135,6 +137,8 @@ def make(case, out, seed):
         make_defects(out, MASKS[case], seed)
     else:
         public.make(case, out, MASKS[case], seed)
+    if case == "pets-artefacts":
+        shutil.rmtree(out / "masks")
 
 
 score = public.score
@@ -142,8 +146,12 @@ score = public.score
 
 def create_project(data, seed):
     """Run `jcnn init` on a case as a user would, and return the project's folder."""
-    sources = [f"--images={data / 'images'}", f"--annotations={data / 'masks'}"]
-    sources += [f"--labels={labels}" for labels in data.glob("labels.csv")]
+    marks = [f"--annotations={masks}" for masks in data.glob("masks")]
+    sources = [f"--images={data / 'images'}", *(marks or [f"--artefacts={data / 'artefacts'}"])]
+    for labels in data.glob("labels.csv"):
+        sources.append(f"--labels={labels}")
+        if labels.read_text().startswith("image,label,site"):
+            sources.append("--set=data.columns.group=site")
     project = data.with_name("project")
     subprocess.run(["jcnn", "init", project, *sources, f"--set=seed={seed}"], check=True)
     return project

@@ -38,24 +38,24 @@ def results(project, name):
     return pd.read_csv(project.folder / "studies/results" / name / "results.csv")
 
 
-def test_a_study_names_a_failed_cell_goes_on_and_logs_each_cell_once(project, browser):
+def test_a_study_trains_and_logs_each_cell_once(project, browser):
     file = project.folder / "studies/mine.yaml"
     file.write_text(STUDY.format(masks="4, 99"))
     said = project.run("jcnn", "study", "mine", fails=True)
-    assert "data.train_size=40 data.mask_count=99 seed=0: data.mask_count is 99" in said
+    assert "data.train_size=40 data.mask_count=99: data.mask_count is 99" in said
+    file.write_text(STUDY.format(masks=4))
+    project.run("jcnn", "study", "mine")
     table = results(project, "mine")
     assert table["data.train_size"].tolist() == [40, 40, 80, 80]
     on_new = table.groupby("data.mask_count")["new_background_accuracy"].mean()
     assert on_new[4] > on_new[0] + 0.1
 
-    file.write_text(STUDY.format(masks=4))
     assert "4 cells, 4 done, 0 to run" in project.run("jcnn", "study", "mine", "--dry-run")
-    assert "0 to run" in project.run("jcnn", "study", "mine")
-    assert results(project, "mine").equals(table)
     assert "mine' didn't change" in project.run("dvc", "repro", "studies/dvc.yaml:mine")
 
     (project.folder / "mlflow.db").unlink()
-    project.run("jcnn", "study", "mine")
+    assert "0 to run" in project.run("jcnn", "study", "mine")
+    assert results(project, "mine").equals(table)
     project.run("python", "-m", "stages.study", "mine")
     runs = project.runs()
     assert len(runs) == 5
@@ -71,6 +71,15 @@ def test_a_study_names_a_failed_cell_goes_on_and_logs_each_cell_once(project, br
     assert tab.locator("h1").inner_text() == "What is a <mask> worth?"
     assert tab.locator("#findings").inner_text().startswith("With 4 masks")
     assert tab.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 7
+
+
+def test_a_study_names_a_failed_cell_and_goes_on(project):
+    fixed = "settings: {data.train_size: 40, data.mask_count: 0}"
+    study = f"{fixed}\nvary: {{train.learning_rate: [1.0e+30, auto]}}"
+    (project.folder / "studies/rates.yaml").write_text(study)
+    said = project.run("jcnn", "study", "rates", fails=True)
+    assert re.search(r"learning_rate=1e\+30 seed=0: .*stopped being a number", said)
+    assert results(project, "rates")["train.learning_rate"].tolist() == ["auto"]
 
 
 @pytest.fixture
@@ -118,7 +127,7 @@ def test_a_ray_worker_killed_mid_cell_resumes_it(project, cluster):
 def test_training_survives_kill_9_and_runs_on_two_processes(project):
     params = project.folder / "params.yaml"
     params.write_text(params.read_text().replace("steps: 60", "steps: 500"))
-    weights = project.folder / "build/plain/model.safetensors"
+    weights = project.folder / "build/trained/plain/model.safetensors"
     command = "dvc", "repro", "train_plain"
     with subprocess.Popen(
         command, cwd=project.folder, env=project.environment, process_group=0

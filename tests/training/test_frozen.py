@@ -40,7 +40,7 @@ def test_the_report_says_so_too(frozen):
         model.store = None
     assert result.guided.in_mask_share > result.baseline.in_mask_share + 0.2
     html = page.render(result, [])
-    assert "The plain model uses a shortcut, and the guided model does not." in html
+    assert "plain model uses a shortcut; no background shortcut was found in the guided" in html
     assert "Recipe: two-looks" in html
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from jcnn.data.pairing import Pairing
 from jcnn.data.selection import balancing_weights
@@ -23,7 +24,8 @@ SWAPS = 2  # Of each drawn image.
 PENALTY = 1e-3
 BACKGROUND_WEIGHT = 5  # Beside a class's. Every image has hundreds of patches to raise an alarm.
 # Patches taken from an image.
-INSIDE, OUTSIDE, FLAWLESS, FALSE_ALARMS, FEWEST_FOUND, MOST_FOUND = 30, 40, 4, 3, 2, 12
+INSIDE, OUTSIDE, ODDEST = 30, 40, 12
+FLAWLESS, FALSE_ALARMS, FEWEST_FOUND, MOST_FOUND = 4, 3, 2, 12
 WHITENING_PATCHES = 12_000
 MOST_MASKS, MOST_IMAGES = 300, 2_000  # More add time and little else.
 
@@ -95,13 +97,15 @@ class PatchProbe:
         self, row: int, patches: Tensor, rng: np.random.Generator
     ) -> list[Examples]:
         share = self._features.mask_shares(np.array([row]))[0, 0]
-        inside, outside = (
-            _some(share >= share.max() / 2, INSIDE, rng),
-            _some(share == 0, OUTSIDE, rng),
-        )
+        inside = self.probe.describe(patches[_some(share >= share.max() / 2, INSIDE, rng)])
+        outside = self.probe.describe(patches[_some(share == 0, OUTSIDE, rng)])
+        # A logo is as unusual as a defect, and too small for a random sample to meet.
+        near = functional.max_pool2d(share.view(1, *self._features.look.grid), 5, 1, 2).flatten()
+        far = self.probe.describe(patches[np.flatnonzero(near == 0)])
+        oddest = far[far[:, -1].topk(min(ODDEST, len(far))).indices]
         return [
-            self._as(self.probe.describe(patches[inside]), self._labels[row]),
-            self._as(self.probe.describe(patches[outside]), self._background),
+            self._as(inside, self._labels[row]),
+            self._as(torch.cat([outside, oddest]), self._background),
         ]
 
     def _strongest_examples(self) -> Iterator[Examples]:

@@ -61,7 +61,7 @@ class Cell:
 
     @property
     def variant(self) -> str:
-        return " ".join(f"{key}={spell(value)}" for key, value in self.varied.items())
+        return _variant(self.varied)
 
     @property
     def name(self) -> str:
@@ -110,7 +110,10 @@ def list_cells(study: Study) -> list[Cell]:
         settings = study.settings({**varied, "seed": seed})
         folder, dataset = data_of(settings)
         on_data = {key: value for key, value in varied.items() if key.startswith("data.")}
-        plan = make_plan(settings, dataset)
+        try:
+            plan = make_plan(settings, dataset)
+        except SettingsError as error:
+            raise SettingsError(f"{study.file}, with {_variant(varied)}: {error}") from None
         judged = {**on_data, **ALL_MASKS, "data.size": list(plan.guided.size)}
         yardstick = make_plan(study.settings(judged), dataset).masks
         # The yardstick is for evaluation, and the last two are all else that the figures follow.
@@ -134,6 +137,10 @@ def list_cells(study: Study) -> list[Cell]:
             "`jcnn annotate`."
         )
     return list({cell.name: cell for cell in cells}.values())
+
+
+def _variant(varied: dict[str, Any]) -> str:
+    return " ".join(f"{key}={spell(value)}" for key, value in varied.items())
 
 
 def _compares_guidance(vary: dict[str, list[Any]]) -> bool:
