@@ -20,7 +20,7 @@ stages:
     cmd: python -m stages.inventory
     always_changed: true
     deps: [stages/inventory.py, build/stamp.json, "${data.images}"]
-    params: [data.images, data.annotations, data.artefacts, data.labels]
+    params: [data.images, data.annotations, data.artefacts, data.external, data.labels]
     outs: [build/inventory.json]
 
   convert:
@@ -28,7 +28,7 @@ stages:
     cmd: python -m stages.convert
     deps: [stages/convert.py, build/stamp.json, build/inventory.json]
     params: [data]
-    outs: [build/dataset]
+    outs: [build/dataset, build/external]
 
   validate:
     desc: Check the manifest with Great Expectations.
@@ -63,7 +63,7 @@ stages:
     outs: [build/trained/guided]
 
   calibrate:
-    desc: Give both models their decision thresholds.
+    desc: Calibrate both models' confidence, familiarity and decision thresholds.
     cmd: python -m stages.calibrate
     deps: [stages/calibrate.py, build/stamp.json, build/trained/guided, build/trained/plain]
     params: [train.recall]
@@ -84,14 +84,15 @@ stages:
       - stages/evaluate.py
       - build/stamp.json
       - build/dataset
+      - build/external
       - build/validation.json
       - build/plan
       - build/masks
       - build/scan.json
       - build/guided
       - build/plain
-    params: [method, alpha, seed, data, model, guidance, train]
-    outs: [report.html, build/summary.txt, build/plots]
+    params: [method, alpha, seed, data, model, guidance, train, card]
+    outs: [report.html, build/summary.txt, build/predictions.csv, build/plots]
     metrics:
       - metrics.json: { cache: false }
 

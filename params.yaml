@@ -10,6 +10,7 @@ data:
   annotations: # files or folders that say where the evidence is; formats may be mixed
     - data/demo/masks
   artefacts: [] # annotations that mark a shortcut instead, such as a logo or a ruler
+  external: [] # labelled folders that are only tested on, such as another site's
   labels: data/demo/labels.csv # one file or several; null: any among the images; []: none
   columns: # of the labels files: a name, a list for label and unit, or null for none
     image: auto
@@ -58,13 +59,17 @@ train:
   device: auto # cuda, mps or cpu
   processes: 1 # more trains each model with torchrun and DDP, one process a GPU
 
+card: # your words for the report's model card
+  intended_use: null # what the model is for, and what not
+  credit: null # who made the images and labels, and under which licence
+
 tracking:
   server: null # an MLflow server's URL; null for mlflow.db here. MLFLOW_TRACKING_URI overrides it
   experiment: jcnn
   model: jcnn # the name in MLflow's model registry
 
 promotion:
-  margin: 0.15 # `jcnn retrain` keeps the champion unless a larger drop in any class is ruled out
+  margin: 0.15 # `jcnn retrain` keeps the champion if one class drops this far, or the mean 4% as far
 
 study: # for `jcnn study`
   workers: auto # cells at once: one a GPU, or one a core

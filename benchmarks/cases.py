@@ -60,9 +60,13 @@ def stripes(sample, code, rng):
     return (pixels + (35 * wave * ~sample.region())[..., None]).clip(0, 255).astype(np.uint8)
 
 
+def all_breeds(rng):
+    return [replace(s, label=s.image.stem.rpartition("_")[0]) for s in public.pets(rng)]
+
+
 def split_breeds(rng):
     """Eight breeds with no shortcut: 100 of each to train on, and 75 to test on."""
-    samples = [replace(s, label=s.image.stem.rpartition("_")[0]) for s in public.pets(rng)]
+    samples = all_breeds(rng)
     outlined = Counter(sample.label for sample in samples if sample.mask)
     breeds = sorted(sorted(outlined, key=lambda name: (-outlined[name], name))[:8])
     chosen = [sample for sample in samples if sample.label in breeds]

@@ -16,7 +16,6 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -128,15 +127,11 @@ MARKS = (tag, frame, logo, scaled_logo, letter, scaled_letter, ring, dot, captio
 PLANTS = {plant.__name__: plant for plant in (*MARKS, cast, noise, blur, jpeg)}
 
 
-def all_breeds(rng):
-    return [replace(s, label=s.image.stem.rpartition("_")[0]) for s in cases.public.pets(rng)]
-
-
 def make(case, out, seed, count):
     """Write `images/` and `labels.csv`. Return the planted class and its carriers' names."""
     data, _, change = case.partition("+")
     rng = np.random.default_rng(seed)
-    samples = all_breeds(rng) if data == "breeds" else cases.public.CASES[data][0](rng)[0]
+    samples = cases.all_breeds(rng) if data == "breeds" else cases.public.CASES[data][0](rng)[0]
     samples = [samples[at] for at in rng.permutation(len(samples))[:count]]
     labels = [sample.label for sample in samples]
     if change == "shuffled":

@@ -22,7 +22,8 @@ import torch
 from benchmarks import intake, ordinary, training
 from jcnn.data.demo import write_demo
 from jcnn.device import choose_device
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
+from jcnn.models.spec import Spec
 
 PYTHON = sys.executable
 ORDINARY = PYTHON, ordinary.__file__

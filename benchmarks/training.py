@@ -30,8 +30,9 @@ from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source
 from jcnn.device import choose_device, keep_freed_memory
 from jcnn.intake.convert import convert
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
 from jcnn.models.paper import ByteDropout
+from jcnn.models.spec import Spec
 from jcnn.planning.size import OBJECT_SIDE, SPOT_SIDE
 from jcnn.presets import PRESETS
 from jcnn.training.loop import Schedule, Trainer

@@ -1,16 +1,17 @@
-"""DVC stage: give both models their decision thresholds."""
+"""DVC stage: calibrate both models' confidence, familiarity and decision thresholds."""
 
-from jcnn import config, errors, layout
+from jcnn import config, device, errors, layout
 from jcnn.data.dataset import Dataset
-from jcnn.plan import MASKS, MasksPlan
+from jcnn.plan import Plan
 from jcnn.training.calibrate import calibrate
 
 
 def main() -> None:
-    recall, plan = config.load(layout.PARAMS).train.recall, MasksPlan.load(layout.PLAN / MASKS)
-    dataset = Dataset(layout.DATASET, layout.cache())
-    for out in (layout.GUIDED, layout.PLAIN):
-        calibrate(layout.TRAINED / out.name, out, dataset, plan, recall)
+    device.keep_freed_memory()
+    recall, plan = config.load(layout.PARAMS).train.recall, Plan.load(layout.PLAN)
+    dataset, no_evidence = Dataset(layout.DATASET, layout.cache()), plan.masks.no_evidence
+    for out, own in ((layout.GUIDED, plan.guided), (layout.PLAIN, plan.baseline)):
+        calibrate(layout.TRAINED / out.name, out, dataset, own, no_evidence, recall)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from jcnn import config, errors, layout
 from jcnn.intake.convert import convert
+from jcnn.intake.external import convert_external
 from jcnn.project import problems_page
 
 
@@ -9,6 +10,8 @@ def main() -> None:
     settings, drawn = config.load(layout.PARAMS), layout.home() / layout.DRAWN
     with problems_page.showing_stops():
         convert(settings, layout.DATASET, layout.cache(), layout.splits_record(), drawn)
+        for remark in convert_external(settings, layout.DATASET, layout.EXTERNAL, layout.cache()):
+            print(remark)
 
 
 if __name__ == "__main__":

@@ -68,6 +68,13 @@ def twins(biased):
 
 
 @pytest.fixture(scope="session")
+def calibrated(biased, twins, tmp_path_factory):
+    from tests import toy
+
+    return toy.calibrated(twins.guided, biased.dataset, tmp_path_factory.mktemp("calibrated"))
+
+
+@pytest.fixture(scope="session")
 def frozen(tmp_path_factory):
     """The two-looks recipe on a toy set, with a tiny transformer of random weights."""
     from tests import toy

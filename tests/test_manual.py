@@ -5,8 +5,8 @@ CHECKOUT = Path(__file__).parents[1]
 
 
 def test_the_training_loop_example_reaches_the_backbone():
-    page = (CHECKOUT / "docs/commands.md").read_text("utf-8")
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], scope := {})
+    page = (CHECKOUT / "docs/python.md").read_text("utf-8")
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1], scope := {})
     assert next(scope["backbone"].parameters()).grad.abs().sum() > 0
 
 

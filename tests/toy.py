@@ -7,12 +7,16 @@ import torch
 from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
+import jcnn
 from jcnn import config
 from jcnn.data.dataset import Dataset
+from jcnn.evaluation.every_image import every_image
 from jcnn.intake.convert import convert
 from jcnn.masks.propagate import propagate
 from jcnn.planning.make import make_plan
+from jcnn.report import page
 from jcnn.training import train as training
+from jcnn.training.calibrate import calibrate
 
 SIDE = 32
 TINTS = {"disc": (150, 40, 40), "cross": (40, 60, 150), "ok": (40, 130, 60)}
@@ -49,6 +53,16 @@ def write(folder, classes=("cross", "disc"), count=120, masks=4, radius=9, *, in
             image.save(folder / "images" / shape / f"{shape}{number}.png")
             if number < masks and shape != "ok":
                 mask.save(folder / "masks" / f"{shape}{number}.png")
+    return folder
+
+
+def write_misleading(folder, count=20):
+    """Write class folders in which each shape lies on the other's tint."""
+    rng = np.random.default_rng(1)
+    for shape, backdrop in (("cross", "disc"), ("disc", "cross")):
+        (folder / shape).mkdir(parents=True)
+        for number in range(count):
+            picture(shape, backdrop, rng)[0].save(folder / shape / f"other{number}.png")
     return folder
 
 
@@ -97,6 +111,20 @@ def plan(data, **changes):
 
 def masks(data, **changes):
     return propagate(plan(data, **changes).masks, data)
+
+
+def calibrated(model, data, folder, **changes):
+    """Return the model as the `calibrate` stage leaves it."""
+    made, recall = plan(data, **changes), changes.get("train__recall")
+    model.save(folder / "trained")
+    calibrate(
+        folder / "trained", folder / "model", data, made.guided, made.masks.no_evidence, recall
+    )
+    return jcnn.load_model(folder / "model")
+
+
+def report(evaluation, warnings=(), scan=None):
+    return page.render(evaluation, every_image(evaluation), list(warnings), scan)
 
 
 def train(data, evidence=None, **changes):

@@ -9,42 +9,33 @@ if TYPE_CHECKING:
     from jcnn.evaluation.python_audit import audit
     from jcnn.explain.causal import causal_effects
     from jcnn.explain.methods import attribute
-    from jcnn.models.classifier import load_model
     from jcnn.models.heads import ClassMapHead, FeatureMapHead
     from jcnn.models.losses import jcnn_c_loss, jcnn_f_loss, share_inside
+    from jcnn.notebook import Model, fit, load_model
     from jcnn.report.heatmaps import plot_curves
 
 __version__ = "0.4.0"
-__all__ = [
-    "ClassMapHead",
-    "FeatureMapHead",
-    "attribute",
-    "audit",
-    "causal_effects",
-    "jcnn_c_loss",
-    "jcnn_f_loss",
-    "load_model",
-    "open_model",
-    "plot_curves",
-    "predict",
-    "share_inside",
-]
-_HOMES = (
-    "models.heads",
-    "models.losses",
-    "models.classifier",
-    "adapters.load",
-    "evaluation.predict",
-    "evaluation.python_audit",
-    "explain.causal",
-    "explain.methods",
-    "report.heatmaps",
-)
+_HOMES = {
+    "ClassMapHead": "models.heads",
+    "FeatureMapHead": "models.heads",
+    "Model": "notebook",
+    "attribute": "explain.methods",
+    "audit": "evaluation.python_audit",
+    "causal_effects": "explain.causal",
+    "fit": "notebook",
+    "jcnn_c_loss": "models.losses",
+    "jcnn_f_loss": "models.losses",
+    "load_model": "notebook",
+    "open_model": "adapters.load",
+    "plot_curves": "report.heatmaps",
+    "predict": "evaluation.predict",
+    "share_inside": "models.losses",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that commands and stages that need no torch start without it."""
-    if name in __all__:
-        modules = (import_module(f"jcnn.{home}") for home in _HOMES)
-        return next(getattr(module, name) for module in modules if hasattr(module, name))
-    raise AttributeError(f"module 'jcnn' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jcnn' has no attribute {name!r}")
+    return getattr(import_module(f"jcnn.{_HOMES[name]}"), name)

@@ -95,6 +95,7 @@ class DataSettings(Section):
     images: Location
     annotations: Annotated[list[Location], BeforeValidator(_as_paths)]
     artefacts: Annotated[list[Location], BeforeValidator(_as_paths)]
+    external: Annotated[list[Location], BeforeValidator(_as_paths)]
     labels: Location | list[Location] | None
     columns: ColumnSettings
     folders: Annotated[str, AfterValidator(_check_folders)]
@@ -159,6 +160,11 @@ class TrainSettings(Section):
     processes: Count
 
 
+class CardSettings(Section):
+    intended_use: Name | None
+    credit: Name | None
+
+
 class TrackingSettings(Section):
     server: Name | None
     experiment: StoredName
@@ -184,6 +190,7 @@ class Settings(Section):
     model: ModelSettings
     guidance: GuidanceSettings
     train: TrainSettings
+    card: CardSettings
     tracking: TrackingSettings
     promotion: PromotionSettings
     study: StudySettings

@@ -35,6 +35,12 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
+def listed(names: Iterable[str], most: int = 4) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 @contextmanager
 def exit_on_error() -> Iterator[None]:
     """End the program with a message when the block meets a fault that is not a bug."""

@@ -76,6 +76,15 @@ def lowest_difference(differences: np.ndarray) -> float:
     return _adjusted_wald(differences, np.zeros(count), np.arange(count), (-1.0, 1.0), 1, z).low
 
 
+def highest_difference(differences: np.ndarray, comparisons: int) -> float:
+    """Return the one-sided 95% upper bound of a mean, among so many that must hold at once."""
+    count = len(differences)
+    if count < 2:
+        return 1.0
+    error = np.std(differences, ddof=1) / count**0.5
+    return float(differences.mean() + stdtrit(count - 1, 1 - 0.05 / comparisons) * error)
+
+
 def _wilson(scores: np.ndarray, units: np.ndarray | None, z: float) -> Estimate:
     mean = float(np.mean(scores, dtype=float))
     count = len(scores) if units is None else _effective_count(units)

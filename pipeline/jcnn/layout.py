@@ -8,14 +8,16 @@ PARAMS = Path("params.yaml")
 STAMP = Path("build/stamp.json")
 INVENTORY = Path("build/inventory.json")
 DATASET = Path("build/dataset")
+EXTERNAL = Path("build/external")
 VALIDATION = Path("build/validation.json")
 PLAN = Path("build/plan")
 SCAN = Path("build/scan.json")
 MASKS = Path("build/masks")
-TRAINED = Path("build/trained")  # Both models, before they get their thresholds.
+TRAINED = Path("build/trained")  # Both models, before they are calibrated.
 GUIDED = Path("build/guided")
 PLAIN = Path("build/plain")
 PLOTS = Path("build/plots")
+PREDICTIONS = Path("build/predictions.csv")
 METRICS = Path("metrics.json")
 REPORT = Path("report.html")
 SUMMARY = Path("build/summary.txt")
@@ -27,7 +29,7 @@ DRAWN = Path("data/drawn")  # The masks that `jcnn annotate` saves.
 CACHE = Path(".jcnn/cache")
 STUDY_CACHE = Path(".jcnn/studies")
 MODEL_SPEC, MODEL_WEIGHTS = "model.json", "model.safetensors"
-FROZEN_WEIGHTS = "backbone.safetensors"
+FROZEN_WEIGHTS, FAMILIARITY = "backbone.safetensors", "familiarity.safetensors"
 MODEL_URIS = ("models:/", "runs:/")  # How the name of a model in MLflow starts.
 
 

@@ -4,7 +4,8 @@ import torch
 from jcnn import layout
 from jcnn.annotate.hints import Heatmaps
 from jcnn.data.evidence import Evidence
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
+from jcnn.models.spec import Spec
 from tests.folders import block, save
 
 WIDE = (32, 64)

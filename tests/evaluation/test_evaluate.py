@@ -9,9 +9,8 @@ from jcnn.errors import DataError
 from jcnn.evaluation.causal_share import causal_share, sample_rows
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.evaluation.metrics import score
-from jcnn.report import findings, page
+from jcnn.report import findings
 from jcnn.shortcuts.scan.sources import scan_dataset
-from jcnn.training.calibrate import calibrate
 from tests import toy
 
 
@@ -84,14 +83,15 @@ def test_without_masks_figures_are_null_and_the_report_says_why(biased, twins):
         "uses_shortcut",
     ):
         assert figures[name] is None
-    assert "cannot be judged; it was trained without guidance" in page.render(result, [])
+    assert "cannot be judged; it was trained without guidance" in toy.report(result)
 
 
 def test_predict_gives_what_evaluation_saw(biased, twins, evaluation):
     names = biased.dataset.manifest["image"][evaluation.rows]
     table = jcnn.predict(twins.guided, [biased.folder / "images" / name for name in names])
-    assert list(table) == ["image", "label", "p_cross", "p_disc"]
-    assert table.iloc[:, 2:].to_numpy() == pytest.approx(evaluation.guided.probabilities, abs=0.02)
+    assert list(table) == ["image", "label", "p_cross", "p_disc", "confidence", "unfamiliar"]
+    seen = evaluation.guided.said.probabilities.numpy()
+    assert table.filter(like="p_").to_numpy() == pytest.approx(seen, abs=0.02)
 
 
 def test_predict_names_an_unreadable_file_and_can_go_on(tmp_path, twins):
@@ -106,12 +106,12 @@ def test_predict_names_an_unreadable_file_and_can_go_on(tmp_path, twins):
 
 def test_the_report_is_self_contained_and_keeps_text_as_text(evaluation, browser, tmp_path):
     nasty = "<img src=x onerror=alert(1)>"
-    html = page.render(evaluation, [{"cause": nasty, "fix": nasty, "files": [nasty]}])
+    html = toy.report(evaluation, [{"cause": nasty, "fix": nasty, "files": [nasty]}])
     (tmp_path / "report.html").write_text(html, encoding="utf-8")
     tab, requests = browser.new_page(), []
     tab.on("request", lambda request: requests.append(request.url))
     tab.goto((tmp_path / "report.html").as_uri())
-    assert tab.inner_text("body").startswith("The plain model uses a shortcut; no background")
+    assert tab.inner_text("h1").startswith("The plain model uses a shortcut; no background")
     assert nasty in tab.inner_text("body")
     assert "rest on estimated masks" in tab.inner_text("body")
     shown = tab.inner_text("tr:has-text('Share of causal effect')")
@@ -144,11 +144,9 @@ def test_multilabel_data_trains_and_beats_always_present(tmp_path):
     }
     settings, dataset = toy.settings(tmp_path, **changes), toy.dataset(tmp_path, **changes)
     plan, evidence = toy.plan(dataset, **changes), toy.masks(dataset, **changes)
-    toy.train(dataset, evidence, **changes).save(tmp_path / "trained")
-    calibrate(tmp_path / "trained", tmp_path / "model", dataset, plan.masks, recall=0.9)
+    model = toy.calibrated(toy.train(dataset, evidence, **changes), dataset, tmp_path, **changes)
     assert not jcnn.load_model(tmp_path / "trained").spec.thresholds
-    model = jcnn.load_model(tmp_path / "model")
     result = evaluate(settings, plan, dataset, evidence, model, model)
     assert set(model.spec.thresholds) == {"red", "blue"}
     assert result.guided.scores.accuracy.value > 0.9 > result.constant.accuracy.value
-    assert "Always “present”" in page.render(result, [])
+    assert "Always “present”" in toy.report(result)

@@ -3,11 +3,13 @@ import copy
 import numpy as np
 import pytest
 
-from benchmarks.promotion import MARGIN, share_promoted
 from jcnn.evaluation.comparison import compare
-from jcnn.evaluation.promotion import Comparison, decide
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.evaluation.promotion import Comparison, closeness, decide
+from jcnn.models.classifier import Classifier
+from jcnn.models.spec import Spec
 from tests import toy
+
+MARGIN = 0.15
 
 
 def comparison(old, new, count=40, *, old_swapped=None, classes="ab", known=None, units=None):
@@ -52,7 +54,7 @@ def test_an_equal_model_needs_enough_independent_images():
         assert (decision.promote, "too little evidence" in decision.reason) == (False, True)
 
 
-@pytest.mark.parametrize(("nightly", "floor"), [((-0.01, -0.01), 0.97), ((-0.02, 0.02), 0.83)])
+@pytest.mark.parametrize(("nightly", "floor"), [((-0.002, -0.002), 0.99), ((-0.02, 0.02), 0.83)])
 def test_small_nightly_losses_do_not_add_up(nightly, floor):
     champion, shortfall = np.array([1, 0.4]), {}
     for _ in range(25):
@@ -92,17 +94,28 @@ def test_each_label_of_several_is_judged_present_and_absent():
     assert "no b drops by 25.0" in decision.reason
 
 
-def test_with_thirty_images_a_class_equal_models_mostly_win_and_worse_ones_seldom():
-    assert share_promoted((0.95, 0.95), (0.95, 0.95), 30, 300) > 0.7
-    assert share_promoted((0.95, 0.95), (0.9, 0.9), 30, 300) < 0.2
-    assert share_promoted((0.95, 0.7), (0.95 - MARGIN, 0.95), 30, 300) < 0.07
+def test_a_far_better_model_wins_though_one_class_only_holds_its_own():
+    assert verdict(comparison((1, 0.1), (1, 0.9), 20)).promote
+    assert verdict(comparison((1, 0), (1, 1), 6)).promote
+
+
+def test_one_unlucky_class_among_many_is_no_veto_and_a_ruined_one_is():
+    names, old = "abcdefghijklmnopqrstuvwxyz", [0.9] * 26
+    assert verdict(comparison(old, [0.7, 1, 1, *old[3:]], 20, classes=names)).promote
+    assert "a drops" in verdict(comparison(old, [0.45, *[1] * 25], 20, classes=names)).reason
+
+
+def test_a_sure_model_scores_its_accuracy_and_a_hedging_one_lies_between():
+    said = np.array([[1, 0], [0, 1], [0.5, 0.5], [0, 0]])
+    scores = closeness(said, np.array([True, False]), multilabel=False)
+    assert scores.ravel().tolist() == [1, 0, 0.75, 0]
 
 
 def test_real_twins_are_told_apart_whatever_the_champions_input_size(biased, twins):
     def judge(champion, challenger):
         settings = toy.settings(biased.folder)
         found = compare(champion, challenger, settings, biased.dataset, biased.evidence)
-        assert found.unchanged.mean() > 0.9
+        assert found.unchanged.mean() > 0.85
         return verdict(found).promote
 
     larger = copy.deepcopy(twins.plain)

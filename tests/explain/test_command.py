@@ -7,7 +7,8 @@ from typer.testing import CliRunner
 from jcnn.cli.main import app
 from jcnn.errors import JcnnError
 from jcnn.explain import METHODS
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
+from jcnn.models.spec import Spec
 
 SPOT = np.s_[4:28, 100:124]
 

@@ -12,7 +12,8 @@ from torchvision.models.resnet import BasicBlock, ResNet
 import jcnn
 from jcnn.errors import JcnnError
 from jcnn.explain import METHODS
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
+from jcnn.models.spec import Spec
 
 
 @pytest.fixture

@@ -7,8 +7,9 @@ from torch import nn
 import jcnn
 from jcnn.errors import DataError, SettingsError
 from jcnn.models.backbones import create_backbone
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
 from jcnn.models.paper import ByteDropout
+from jcnn.models.spec import Spec
 from tests import toy
 
 

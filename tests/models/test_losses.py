@@ -2,8 +2,9 @@ import pytest
 import torch
 
 import jcnn
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
 from jcnn.models.losses import authors_loss
+from jcnn.models.spec import Spec
 
 # The left column is the mask. Map 0 has (1 + 3) / 10 inside it, and map 1 has 3 / 4.
 MAPS = torch.tensor([[[[1.0, 2], [3, 4]], [[3, 0], [0, 1]]]])

@@ -43,10 +43,12 @@ def project(tmp_path_factory, clone, bare):
     assert sorted(path.name.split("-")[0] for path in (root / "site").iterdir()) == ["jcnn"] * 2
 
     toy.write(root / "toy")
+    toy.write_misleading(root / "other site")
     project = Project(root, bare | {"PYTHONPATH": str(root / "site")})
     project.run(
         *("jcnn", "init", "project", "--images", "toy/images", "--annotations", "toy/masks"),
         *("--set", "model.pretrained=false", "--set", "train.epochs=10"),
+        *("--set", "data.external=[other site]"),
     )
     project.folder, before = root / "project", files.hash_folder(root / "toy")
     project.run("dvc", "repro")
@@ -74,6 +76,20 @@ def test_the_run_holds_its_settings_metrics_origin_and_files(project):
     assert "index.html" in project.run("dvc", "plots", "show")
 
 
+def test_every_image_has_a_row_and_another_site_its_own_figures(project):
+    table = pd.read_csv(project.folder / "build/predictions.csv")
+    assert table["split"].value_counts()[["train", "external:other_site"]].tolist() == [180, 40]
+    metrics = files.read_json(project.folder / "metrics.json")
+    outside, right = metrics["external"]["other_site"], table["label"] == table["answer"]
+    for split, figures in {"test": metrics, "external:other_site": outside}.items():
+        share = right[table["split"] == split].mean()
+        assert share == pytest.approx(figures["guided"]["accuracy"], abs=1e-4)
+    assert outside["guided"]["accuracy"] > outside["baseline"]["accuracy"] + 0.2
+    logged = project.runs()[0].data.metrics
+    assert logged["external.other_site.guided.accuracy"] == outside["guided"]["accuracy"]
+    assert "On other_site: " in (project.folder / "report.html").read_text()
+
+
 def test_running_again_trains_nothing_and_adds_no_run(project):
     count = len(project.runs())
     assert project.stages_run("dvc", "repro") == ALWAYS_RUN
@@ -93,7 +109,7 @@ def test_what_changes_no_plan_trains_nothing(project, tmp_path):
     assert not {"propagate", "train_plain", "train"} & set(ran)
 
 
-def test_experiments_reach_one_store_and_compare_in_the_browser(project, browser):
+def test_experiments_reach_one_store_and_compare_in_the_browser(project, browser, tmp_path):
     ran = project.stages_run("dvc", "exp", "run", "--temp", "-S", "alpha=1.5", "--name", "more")
     assert set(ran) - set(ALWAYS_RUN) == {"plan", "train", "calibrate", "evaluate"}
     project.run("dvc", "exp", "run", "--queue", "-S", "method=cnn", "--name", "none")
@@ -108,8 +124,15 @@ def test_experiments_reach_one_store_and_compare_in_the_browser(project, browser
     table = project.run("dvc", "exp", "show", "--csv")
     assert all(word in table for word in ("more", "none", "guided.accuracy", "1.5"))
 
-    with project.serving("jcnn", "ui") as address:
+    opened, opener = tmp_path / "opened.txt", tmp_path / "browser"
+    opener.write_text(f'#!/bin/sh\necho "$1" > "{opened}"\n')
+    opener.chmod(0o755)
+    with_browser = Project(project.folder, project.environment | {"BROWSER": str(opener)})
+    with with_browser.serving("jcnn", "ui") as address:
         tab = browser.new_page(viewport={"width": 1600, "height": 1200})
+        assert "--port" in project.run("jcnn", "ui", "--port", address.split(":")[-1], fails=True)
+        tab.goto(opened.read_text())
+        tab.get_by_text("more", exact=True).first.wait_for()  # The runs, and not traces.
         ids = json.dumps([runs[name].info.run_id for name in ("more", "none")])
         experiments = json.dumps([runs["more"].info.experiment_id])
         tab.goto(f"{address}/#/compare-runs?runs={ids}&experiments={experiments}")
@@ -122,7 +145,7 @@ def test_predict_reads_the_project_the_registry_and_the_logged_model_alike(proje
     project.run("jcnn", "predict", images, "--csv", tmp_path / "a.csv")
     project.run("jcnn", "predict", images, "--csv", tmp_path / "b.csv", "--model", "models:/jcnn/1")
     table = pd.read_csv(tmp_path / "a.csv")
-    assert list(table) == ["image", "label", "p_cross", "p_disc"]
+    assert list(table) == ["image", "label", "p_cross", "p_disc", "confidence", "unfamiliar"]
     assert (table["label"] == [Path(name).parent.name for name in table["image"]]).mean() > 0.9
     assert table.equals(pd.read_csv(tmp_path / "b.csv"))
 
@@ -158,7 +181,7 @@ def test_a_server_takes_the_run_and_a_dead_one_is_an_error(project, tmp_path):
     said = project.run(*publish, fails=True, MLFLOW_TRACKING_URI=dead)
     assert "files are unharmed" in said
     assert "secret" not in said
-    with project.serving("jcnn", "ui") as address:
+    with project.serving("jcnn", "ui", "--no-browser") as address:
         assert "Already logged" in project.run(*publish, MLFLOW_TRACKING_URI=address)
 
 

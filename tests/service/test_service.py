@@ -154,6 +154,18 @@ def test_bad_new_annotations_stop_a_retrain_before_training(project, monkeypatch
     assert (project.folder / "build/guided").is_dir()
 
 
+def test_a_delivery_with_swapped_class_names_stops_before_training(project, monkeypatch):
+    monkeypatch.setattr("jcnn.service.sources.QUIET_SECONDS", 0)
+    rng, late = np.random.default_rng(2), []
+    for shape, name in [("disc", "cross"), ("cross", "disc")] * 30:
+        late.append(project.data / f"images/{name}/swapped{len(late)}.png")
+        toy.picture(shape, shape, rng)[0].save(late[-1])
+    with champion_stays(project), pytest.raises(JcnnError, match="new images labelled cross, it"):
+        retrain(project.folder)
+    for path in late:
+        path.unlink()
+
+
 @pytest.mark.parametrize(
     ("limit", "name", "value", "message"),
     [
@@ -221,9 +233,9 @@ def test_the_champion_is_served_with_its_stated_requirements_alone(project, tmp_
     wide.paste(Image.open(project.data / "images/disc/disc0.png").resize((48, 48)), (8, 0))
     wide.save(paths[1])
 
-    def ask(contents, **params):
+    def ask(contents, form="dataframe_records", **params):
         records = [{"image": base64.b64encode(content).decode()} for content in contents]
-        body = json.dumps({"dataframe_records": records, "params": params}).encode()
+        body = json.dumps({form: records, "params": params}).encode()
         headers = {"Content-Type": "application/json"}
         with urllib.request.urlopen(urllib.request.Request(url, body, headers)) as reply:
             return pd.DataFrame(json.load(reply)["predictions"])
@@ -232,10 +244,11 @@ def test_the_champion_is_served_with_its_stated_requirements_alone(project, tmp_
     with host.serving(*serve, "--env-manager", "local") as address:
         url, contents = f"{address}/invocations", [path.read_bytes() for path in paths]
         served, heatmaps = ask(contents), ask(contents, heatmap=True)["heatmap"]
+        assert all(ask(contents, form).equals(served) for form in ("inputs", "instances"))
         with pytest.raises(urllib.error.HTTPError) as refusal:
             ask([contents[0], b"not a picture"])
         assert refusal.value.code == 400
-        assert "Error: image 2 cannot be read" in json.load(refusal.value)["message"]
+        assert json.load(refusal.value)["message"].startswith("image 2 cannot be read")
 
     model = jcnn.load_model(next(logged.rglob("model.json")).parent)
     expected = jcnn.predict(model, paths).drop(columns="image")
@@ -258,7 +271,9 @@ def test_a_team_shares_the_champion_but_not_the_data_and_a_clone_trains_nothing(
 
     server = Project(tmp_path, project.environment | MLFLOW_DEFAULTS)
     command = "mlflow", "server", "--backend-store-uri", postgres, "--workers", "1"
-    with server.serving(*command) as address:
+    with server.serving(*command, "--allowed-hosts", "mlflow.example.org,127.0.0.1:*") as address:
+        proxied = urllib.request.Request(address, headers={"Host": "mlflow.example.org"})
+        assert urllib.request.urlopen(proxied).status == 200
         said = first.run("jcnn", "retrain", MLFLOW_TRACKING_URI=address)
         assert set(re.findall(r"Running stage '(\w+)'", said)) == {"stamp", "inventory", "publish"}
         assert "Nothing new" in said

@@ -94,11 +94,9 @@ def test_a_new_recall_judges_a_cell_again_but_keeps_its_model():
 
 
 def test_each_stands_for_the_classes():
-    variants = [
-        cell.varied["data.mask_classes"]
-        for cell in list_cells(load_study("one-class", ["seeds=0"]))
-    ]
-    assert variants == [["cross"], ["disc"], None]
+    *cells, plain = list_cells(load_study("one-class", ["seeds=0"]))
+    assert [cell.varied["data.mask_classes"] for cell in cells] == [["cross"], ["disc"], None]
+    assert (plain.variant, plain.guided) == ("plain", False)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import torch
 
 from jcnn.data.batches import Batch
 from jcnn.device import Device
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
+from jcnn.models.spec import Spec
 from jcnn.training import distributed
 from jcnn.training.loop import Schedule, Trainer
 from jcnn.training.objectives import create_objective

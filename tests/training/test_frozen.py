@@ -15,7 +15,6 @@ from jcnn.errors import DataError, SettingsError
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.explain import METHODS
 from jcnn.models.vit import FrozenViT
-from jcnn.report import page
 from jcnn.service.export import export_onnx
 from jcnn.service.serving import answer
 from tests import toy
@@ -39,7 +38,7 @@ def test_the_report_says_so_too(frozen):
     for model in models:
         model.store = None
     assert result.guided.in_mask_share > result.baseline.in_mask_share + 0.2
-    html = page.render(result, [])
+    html = toy.report(result)
     assert "plain model uses a shortcut; no background shortcut was found in the guided" in html
     assert "Recipe: two-looks" in html
 

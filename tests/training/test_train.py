@@ -10,8 +10,9 @@ from jcnn.data.batches import Batch, Batches
 from jcnn.data.source import Source
 from jcnn.device import choose_device, to_unit_range
 from jcnn.errors import JcnnError
-from jcnn.models.classifier import Classifier, Spec, load_model
+from jcnn.models.classifier import Classifier
 from jcnn.models.heads import Output
+from jcnn.models.spec import Spec
 from jcnn.training.checkpoints import Checkpoints
 from jcnn.training.loop import Schedule, Trainer
 from jcnn.training.objectives import create_objective, gain_loss
@@ -123,7 +124,7 @@ def test_small_evidence_gets_finer_maps(tmp_path, radius, grid):
     toy.backbone_folder(toy.write(tmp_path, count=20, radius=radius))
     model = toy.train(toy.dataset(tmp_path), model__backbone=str(tmp_path), train__epochs=1)
     model.save(tmp_path / "m")
-    assert load_model(tmp_path / "m")(torch.rand(1, 3, 64, 64)).maps.shape[2:] == (grid, grid)
+    assert Classifier.load(tmp_path / "m")(torch.rand(1, 3, 64, 64)).maps.shape[2:] == (grid, grid)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from jcnn.adapters.onnx_file import read_onnx
 from jcnn.adapters.options import ModelOptions, checked
 from jcnn.adapters.preprocessing import Preprocessing
 from jcnn.errors import DataError, SettingsError
-from jcnn.models.classifier import Classifier, keeping_modes, load_model
+from jcnn.models.classifier import Classifier, keeping_modes
 
 ModelLike = str | Path | nn.Module | Callable[[Tensor], Any]
 
@@ -131,7 +131,7 @@ def _read(model: ModelLike) -> Stored:
 
 def _read_folder(folder: Path) -> Stored:
     if (folder / layout.MODEL_SPEC).is_file():
-        return _read(load_model(folder))
+        return _read(Classifier.load(folder))
     has_weights = any(folder.glob("*.safetensors"))
     if has_weights and (folder / folders.CONFIG).is_file():
         return folders.read_folder(folder)

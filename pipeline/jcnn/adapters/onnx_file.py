@@ -15,7 +15,7 @@ from jcnn.adapters.model import Stored
 from jcnn.adapters.options import ModelOptions, checked
 from jcnn.errors import DataError, JcnnError, SettingsError
 
-# How jcnn's export describes its preprocessing, and so how such a file is known.
+# How jcnn's export sums up its preprocessing, and so how such a file is known.
 FITTED = "Scale to fit, keeping the aspect ratio (bilinear); centre on black; RGB in [0, 1]."
 TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
 CLASS_KEYS = ("classes", "labels", "class_names", "label_names", "names", "id2label")
@@ -70,7 +70,7 @@ def read_onnx(path: Path) -> Stored:
     for key in ("size", "mean", "std"):
         with suppress(SettingsError, TypeError):  # Anyone's metadata may mean something else by it.
             preprocessing |= checked(cast(ModelOptions, {key: facts.get(key)}))
-    if is_own := metadata.get("preprocessing") == FITTED:
+    if is_own := metadata.get("preprocessing", "").startswith(FITTED):
         preprocessing = {"resize": "fit", "white": 1.0}
     if network.height and network.width:
         preprocessing["size"] = network.height, network.width

@@ -14,7 +14,7 @@ from jcnn.data.evidence import Evidence
 from jcnn.device import choose_device
 from jcnn.errors import DataError
 from jcnn.explain.gradcam import canvas_heat
-from jcnn.models.classifier import load_model
+from jcnn.models.classifier import Classifier
 
 
 class Estimates:
@@ -41,7 +41,7 @@ class Estimates:
 class Heatmaps:
     def __init__(self, home: Path) -> None:
         trained = (home / layout.GUIDED).is_dir()
-        self._model = load_model(home / layout.GUIDED) if trained else None
+        self._model = Classifier.load(home / layout.GUIDED) if trained else None
         self._one_at_a_time = Lock()
 
     def of(self, task: Task, pixels: np.ndarray) -> np.ndarray | None:

@@ -68,7 +68,8 @@ def audit(
     device.keep_freed_memory()
     opened = options.any_model(model, context.params)
     if images is None:
-        result = model_audit.on_project(opened, find_project())
+        home = find_project()
+        result = model_audit.on_project(opened, home, config.load(home / layout.PARAMS))
         _publish(result, report, json)
     else:
         values = options.settings_for(images, annotations, labels, foreground, changes, artefacts)

@@ -88,34 +88,32 @@ def predict(
 ) -> None:
     """Classify images."""
     from jcnn import device
-    from jcnn.evaluation.predict import predict
+    from jcnn.evaluation.predict import classify
     from jcnn.report.spreadsheet import write_csv
     from jcnn.tracking.models import open_model
 
     device.keep_freed_memory()
     faults: list[DataError] = []
-    table = predict(open_model(model), paths, on_unreadable=faults.append)
-    if len(table):
-        write_csv(table, csv)
-        print(f"Wrote {len(table)} answers to {csv}.")
-    if faults or not len(table):
+    predictions = classify(open_model(model), paths, faults.append)
+    if count := len(predictions.names):
+        write_csv(predictions.table(), csv)
+        print(f"Wrote {count} answers to {csv}.", *predictions.remarks(), sep="\n")
+    if faults or not count:
         raise DataError("\n".join(map(str, faults)) or "No images were found. Check the paths.")
 
 
 @app.command()
-def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+    browser: Annotated[bool, typer.Option(help="Open the runs in a browser.")] = True,
+) -> None:
     """Open the MLflow UI on the project's runs."""
     from jcnn import config
     from jcnn.project.lifecycle import find_project
-    from jcnn.tracking import store
+    from jcnn.tracking.ui import serve
 
     home = find_project()
-    settings = config.load(home / layout.PARAMS)
-    if (server := store.server_of(settings) or "").startswith("http"):
-        print(f"This project's runs are at {store.without_password(server)}")
-        return
-    print(f"Starting MLflow at http://127.0.0.1:{port} (Ctrl+C stops it).", flush=True)
-    store.serve_ui(settings, home, port)
+    serve(config.load(home / layout.PARAMS), home, port, browser=browser)
 
 
 @app.command()

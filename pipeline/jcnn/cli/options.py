@@ -14,6 +14,7 @@ PLACES = {
     "data.images",
     "data.annotations",
     "data.artefacts",
+    "data.external",
     "data.labels",
     "model.backbone",
     "model.mask_backbone",

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from safetensors.numpy import load_file, save
 
 from jcnn import files
+from jcnn.errors import listed
 
 
 class Quality(BaseModel):
@@ -53,10 +54,10 @@ class Summary(BaseModel):
                 f"of {quality.iou:.2f} and find the evidence in {quality.found:.0%}."
             )
         if self.no_evidence:
-            lines.append(f"Images of {', '.join(self.no_evidence)} are taken to hold no evidence.")
+            lines.append(f"Images of {listed(self.no_evidence)} are taken to hold no evidence.")
         if self.undrawn_classes:
             lines.append(
-                f"No mask is drawn for {', '.join(self.undrawn_classes)}, where estimates rest on "
+                f"No mask is drawn for {listed(self.undrawn_classes)}, where estimates rest on "
                 "other classes alone and may keep a shortcut. Draw a few."
             )
         return lines

@@ -22,7 +22,7 @@ class FeatureStore:
     def __init__(self, look: Any, cache: Path, device: Device) -> None:
         self.look, self._device = look, device
         self._cache = ArrayCache(cache / "features" / f"{look.identity}-{device.precision}")
-        self._first = FeatureStore(look.first, cache, device) if look.first else None
+        self.first = FeatureStore(look.first, cache, device) if look.first else None
         device.place(look)
 
     def __call__(self, images: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ class FeatureStore:
 
     @torch.no_grad()
     def _compute(self, pixels: np.ndarray) -> np.ndarray:
-        first = self._first.load(self._first._add(pixels)) if self._first else None
+        first = self.first.load(self.first._add(pixels)) if self.first else None
         with self._device.autocast():
             tokens = self.look(to_unit_range(self._device.upload(pixels)), first)
         return tokens.half().cpu().numpy()

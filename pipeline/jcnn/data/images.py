@@ -62,6 +62,12 @@ def decode(
     return {None: fitted[0]} if len(fitted) == 1 else dict(enumerate(fitted))
 
 
+def fit_picture(picture: Image.Image, size: Size, grey_scale: GreyScale) -> np.ndarray:
+    """As `decode`, for a picture that is in memory."""
+    rule = scans if grey_scale == "robust" else full_range
+    return _fit_picture(picture, size, lambda deep: rule.eight_bits(deep, Path()))
+
+
 def _decode(path: Path, size: Size, grey_scale: GreyScale) -> Iterator[np.ndarray]:
     rule = scans if grey_scale == "robust" else full_range
     if path.name.lower().endswith(VOLUMES):
@@ -92,8 +98,9 @@ def _fit_picture(
 def _opaque(picture: Image.Image) -> Image.Image:
     """Return grey or RGB."""
     if picture.has_transparency_data:  # On grey, both black and white ink stay visible.
-        ground = Image.new("RGBA", picture.size, "grey")
-        return Image.alpha_composite(ground, picture.convert("RGBA")).convert("RGB")
+        layer = picture if picture.mode == "RGBA" else picture.convert("RGBA")
+        (ground := Image.new("RGB", picture.size, "grey")).paste(layer, mask=layer)
+        return ground
     return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
 
 

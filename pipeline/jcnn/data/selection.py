@@ -33,6 +33,12 @@ def in_turns(kinds: np.ndarray) -> np.ndarray:
     return np.argsort(turn, kind="stable")
 
 
+def folds(units: np.ndarray, count: int) -> np.ndarray:
+    """Deal the units out at random, and number each row by its unit's fold."""
+    distinct, places = np.unique(units, return_inverse=True)
+    return np.random.default_rng(0).permutation(len(distinct))[places] % count
+
+
 def balancing_weights(targets: np.ndarray) -> np.ndarray:
     """Return a weight a row, with which every stratum counts alike."""
     groups = strata(targets)

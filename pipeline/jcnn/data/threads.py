@@ -1,14 +1,37 @@
 """Decoding in threads, which the image libraries allow by releasing the interpreter's lock."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 MOST_THREADS = 8
+
+
+class Budget:
+    """Lets threads work at once only while their costs fit. A cost beyond it all runs alone."""
+
+    def __init__(self, total: int) -> None:
+        self._total = self._left = total
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def taking(self, cost: int) -> Iterator[None]:
+        cost = min(cost, self._total)
+        with self._changed:
+            self._changed.wait_for(lambda: self._left >= cost)
+            self._left -= cost
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._left += cost
+                self._changed.notify_all()
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

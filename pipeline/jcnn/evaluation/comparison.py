@@ -4,15 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from jcnn.adapters.classes import matching
 from jcnn.config import Settings
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
-from jcnn.data.source import Source, chunks
-from jcnn.device import Device, choose_device, to_unit_range
-from jcnn.evaluation.promotion import Comparison
+from jcnn.data.features import use_store
+from jcnn.data.source import Source
+from jcnn.device import Device, choose_device
+from jcnn.evaluation.promotion import Comparison, closeness
 from jcnn.models.classifier import Classifier
 from jcnn.shortcuts.material import answering, held_out_material
+from jcnn.training.outputs import outputs
 
 BACKGROUNDS = 4  # Of other classes, for each image.
 
@@ -30,20 +33,21 @@ def compare(
     rows = selection.split_rows(dataset, "val") if rows is None else rows
     source, models = Source(dataset, evidence, device), (champion, challenger)
 
-    def right(said: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        agrees = said == dataset.targets[rows]
-        return agrees if dataset.multilabel else agrees.all(-1, keepdims=True)
+    def scores(probabilities: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return closeness(probabilities, dataset.targets[rows], multilabel=dataset.multilabel)
 
-    said = np.stack([_answer_unchanged(model, dataset, rows, device) for model in models])
-    unchanged = right(said, rows).astype(float)
+    for model in models:
+        use_store(model, dataset.cache_dir, device)
+    said = [probabilities_for(model, dataset, rows, device)[0] for model in models]
+    unchanged = scores(np.stack(said), rows)
 
-    answers = [answering(model, dataset, device) for model in models]
+    asked = [answering(model, dataset, device, soft=True) for model in models]
     known = rows[(source.located | source.clear)[rows]]
     material = replace(held_out_material(source), subjects=known)
     swapped, kept_shares = np.full_like(unchanged, np.nan), []
     for batch, _, kept, views in material.swaps(material.movable(), [False] * BACKGROUNDS, 0):
-        said = np.array([[answer(view, batch).numpy() for view in views] for answer in answers])
-        swapped[:, np.searchsorted(rows, batch)] = right(said, batch).mean(1)
+        pasted = np.array([[ask(view, batch).numpy() for view in views] for ask in asked])
+        swapped[:, np.searchsorted(rows, batch)] = scores(pasted, batch).mean(1)
         kept_shares += kept.float().mean((1, 2, 3)).tolist()
     return Comparison(
         classes=dataset.classes,
@@ -56,13 +60,10 @@ def compare(
     )
 
 
-def _answer_unchanged(
+def probabilities_for(
     model: Classifier, dataset: Dataset, rows: np.ndarray, device: Device
-) -> np.ndarray:
-    own = dataset.at(model.spec.size, model.spec.grey_scale)  # As `predict` would read them.
-    answer = answering(model, own, device)
-    said = [
-        answer(to_unit_range(device.upload(own.images(batch))), batch)
-        for batch in chunks(rows, own.size)
-    ]
-    return np.concatenate(said)
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a model's probabilities in the data's classes, and which rows are unfamiliar to it."""
+    said = model.assess(*outputs(model, dataset, rows, device)).cpu()
+    same = matching(model.spec.classes, dataset.classes)
+    return said.probabilities.numpy() @ same, said.unfamiliar.numpy()

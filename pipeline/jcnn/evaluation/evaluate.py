@@ -1,5 +1,6 @@
-"""Judge a guided model and its plain twin on the test split."""
+"""Judge a guided model and its baseline on the test split and any external sets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from jcnn.device import choose_device
 from jcnn.evaluation import checks
 from jcnn.evaluation.causal_share import causal_share, sample_rows
 from jcnn.evaluation.metrics import Scores, score_rows
+from jcnn.evaluation.tested import Tested
 from jcnn.intervals import Estimate, rounded
 from jcnn.models import losses
 from jcnn.models.classifier import Classifier
@@ -27,16 +29,25 @@ from jcnn.shortcuts.scan.findings import Scan
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(Tested):
+    """All that is known of one model. The inherited figures are of the test split."""
+
     model: Classifier
-    probabilities: np.ndarray
-    answers: np.ndarray
-    scores: Scores
+    external: dict[str, Tested]
     in_mask_share: float | None
     causal_share: Estimate | None
     combined_loss: float | None
     audit: Audit
     effects: list[Effect]
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            **super().figures(),
+            "in_mask_share": rounded(self.in_mask_share),
+            "causal_share": rounded(self.causal_share),
+            "combined_loss": rounded(self.combined_loss),
+            **self.audit.figures(),
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,9 +70,18 @@ class Evaluation:
     def metrics(self) -> dict[str, Any]:
         """Return what metrics.json holds."""
         summary = self.source.evidence.summary
+        external = {
+            name: {
+                "images": len(tested.targets),
+                "guided": tested.figures(),
+                "baseline": self.baseline.external[name].figures(),
+            }
+            for name, tested in self.guided.external.items()
+        }
         return {
-            "guided": _figures(self.guided),
-            "baseline": _figures(self.baseline),
+            "guided": self.guided.figures(),
+            "baseline": self.baseline.figures(),
+            **({"external": external} if external else {}),
             "constant": {
                 "accuracy": rounded(self.constant.accuracy),
                 "f1_macro": rounded(self.constant.f1_macro),
@@ -81,6 +101,7 @@ def evaluate(
     guided: Classifier,
     plain: Classifier,
     scan: Scan | None = None,
+    external: Mapping[str, Dataset] | None = None,
 ) -> Evaluation:
     device = choose_device(settings.train.device)
     dataset = dataset.at(evidence.size)
@@ -90,7 +111,10 @@ def evaluate(
         use_store(model, dataset.cache_dir, device)
     answers = [answering(model, dataset, device) for model in models]
     audits = run_swaps(answers, source)
-    results = [_test(*pair, scan, source, rows) for pair in zip(models, audits, strict=True)]
+    results = [
+        _test(*pair, scan, source, rows, external or {})
+        for pair in zip(models, audits, strict=True)
+    ]
 
     counts = dataset.targets[plan.baseline.rows].sum(0)
     constant = (np.arange(len(counts)) == counts.argmax()) | dataset.multilabel
@@ -106,50 +130,42 @@ def evaluate(
 
 
 def _test(
-    model: Classifier, swap: Audit, scan: Scan | None, source: Source, rows: np.ndarray
+    model: Classifier,
+    swap: Audit,
+    scan: Scan | None,
+    source: Source,
+    rows: np.ndarray,
+    external: Mapping[str, Dataset],
 ) -> Result:
-    dataset = source.dataset
-    targets = torch.from_numpy(dataset.targets)
-    all_logits, mask_losses = [], []
-    for batch in chunks(rows, dataset.size):
-        scenes = source.scenes(batch)
-        output = model.infer(scenes.images, source.device)
-        all_logits.append(output.logits.cpu())
-        maps, masks = output.maps.cpu(), scenes.evidence.cpu()
-        mask_losses += [
-            float(model.mask_loss(maps[[at]], masks[[at]], targets[[batch[at]]]))
-            for at in np.flatnonzero(source.located[batch]).tolist()
-        ]
-    logits = torch.cat(all_logits)
-    probabilities = model.probabilities(logits)
-    answers = model.decide(probabilities).numpy()
-    class_loss = float(losses.class_loss(logits, targets[rows], multilabel=dataset.multilabel))
-    mask_loss = float(np.mean(mask_losses)) if mask_losses else None
-    scores = score_rows(answers, probabilities.numpy(), dataset, rows)
-    answer = answering(model, dataset, source.device)
-    effects = checks.effects_on_held_out(answer, answers, scan, source, swap) if scan else []
+    dataset, device = source.dataset, source.device
+    tested, mask_loss = Tested.of(model, dataset, rows, device), _mask_loss(model, source, rows)
+    trained = tested.logits * model.spec.temperature  # The paper's loss knows no calibration.
+    targets = torch.from_numpy(tested.targets)
+    class_loss = float(losses.class_loss(trained, targets, multilabel=dataset.multilabel))
+    answer = answering(model, dataset, device)
+    effects = checks.effects_on_held_out(answer, tested.answers, scan, source, swap) if scan else []
     return Result(
+        **vars(tested),
         model=model,
-        probabilities=probabilities.numpy(),
-        answers=answers,
-        scores=scores,
+        external={
+            name: Tested.of(model, other, np.arange(len(other)), device)
+            for name, other in external.items()
+        },
         in_mask_share=None if mask_loss is None else 1 - mask_loss,
         causal_share=causal_share(model, source, sample_rows(source, rows)),
         combined_loss=None if mask_loss is None else (class_loss + mask_loss) / 2,
-        audit=checks.complete(swap, scan, effects, scores),
+        audit=checks.complete(swap, scan, effects, tested.scores),
         effects=effects,
     )
 
 
-def _figures(result: Result) -> dict[str, Any]:
-    scores = result.scores
-    return {
-        "accuracy": rounded(scores.accuracy),
-        "f1_macro": rounded(scores.f1_macro),
-        "auroc": rounded(scores.auroc),
-        "worst_group_accuracy": rounded(next(iter(scores.cells.values()), None)),
-        "in_mask_share": rounded(result.in_mask_share),
-        "causal_share": rounded(result.causal_share),
-        "combined_loss": rounded(result.combined_loss),
-        **result.audit.figures(),
-    }
+def _mask_loss(model: Classifier, source: Source, rows: np.ndarray) -> float | None:
+    found, targets = [], torch.from_numpy(source.dataset.targets)
+    for batch in chunks(rows[source.located[rows]], source.dataset.size):
+        scenes = source.scenes(batch)
+        maps, masks = model.infer(scenes.images, source.device).maps.cpu(), scenes.evidence.cpu()
+        found += [
+            float(model.mask_loss(maps[[at]], masks[[at]], targets[[row]]))
+            for at, row in enumerate(batch.tolist())
+        ]
+    return float(np.mean(found)) if found else None

@@ -8,8 +8,10 @@ import torch
 from sklearn.metrics import f1_score, roc_auc_score
 
 from jcnn.data.dataset import Dataset
-from jcnn.intervals import Estimate, proportion
+from jcnn.intervals import Estimate, balanced_proportion, proportion
 from jcnn.models.classifier import is_right
+
+CALIBRATION_BINS = 15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +20,8 @@ class Scores:
 
     right: np.ndarray
     accuracy: Estimate | None
+    beats_chance: bool
+    """Whether accuracy, balanced over classes, surely exceeds that of a guess."""
     f1_macro: float
     auroc: float | None
     recall: list[Estimate | None]
@@ -51,6 +55,7 @@ def score(
     return Scores(
         right=right,
         accuracy=proportion(right, units),
+        beats_chance=_beats_chance(answers, targets, units, multilabel=multilabel),
         f1_macro=float(f1_score(targets, answers, labels=seen, average="macro", zero_division=0)),
         auroc=None if probabilities is None else _auroc(probabilities, targets),
         recall=[proportion(said[true], units[true]) for said, true in columns],
@@ -69,6 +74,24 @@ def score_rows(
     return score(
         answers, probabilities, targets, classes, groups, units, multilabel=dataset.multilabel
     )
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """Return the expected calibration error: how far confidence lies from accuracy, bin by bin."""
+    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(confidence))
+
+
+def _beats_chance(
+    answers: np.ndarray, targets: np.ndarray, units: np.ndarray, *, multilabel: bool
+) -> bool:
+    """With several labels an image, the two classes are a label's presence and its absence."""
+    if multilabel:
+        right, kinds = (answers == targets).ravel(), targets.ravel()
+        units = units.repeat(targets.shape[1])
+    else:
+        right, kinds = (answers == targets).all(1), targets.argmax(1)
+    return balanced_proportion(right, kinds, units).low > 1 / max(2, len(np.unique(kinds)))
 
 
 def _auroc(probabilities: np.ndarray, targets: np.ndarray) -> float | None:

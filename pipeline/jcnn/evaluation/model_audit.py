@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from jcnn import config, layout
+from jcnn import layout
 from jcnn.adapters.classes import for_data, matching
 from jcnn.adapters.model import AnyModel
 from jcnn.config import Settings
@@ -77,10 +77,10 @@ class ModelAudit(Audit):
         }
 
 
-def on_project(model: AnyModel, home: Path) -> ModelAudit:
+def on_project(model: AnyModel, home: Path, settings: Settings) -> ModelAudit:
     if not (home / layout.MASKS).is_dir():
         raise JcnnError(f"{home} has no masks yet. Run `dvc repro propagate`, or give --images.")
-    device = choose_device(config.load(home / layout.PARAMS).train.device)
+    device = choose_device(settings.train.device)
     evidence = Evidence.load(home / layout.MASKS)
     dataset = Dataset(home / layout.DATASET, home / layout.CACHE)
     dataset.folder = home / dataset.folder

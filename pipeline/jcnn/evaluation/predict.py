@@ -1,8 +1,8 @@
-"""Classify image files, read exactly as training read them."""
+"""Classify images, read exactly as training read them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,29 +10,77 @@ import torch
 
 from jcnn.device import choose_device, images_a_batch, to_unit_range
 from jcnn.errors import DataError
-from jcnn.intake.photos import read_fitted
-from jcnn.models.classifier import Classifier
+from jcnn.intake.photos import Images, read_fitted
+from jcnn.intervals import proportion
+from jcnn.models.classifier import Assessment, Classifier
+from jcnn.models.spec import Spec
+
+DRIFTED = 0.3  # A share of a batch that lies beyond nine in ten of the model's own images.
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A model's answers to a batch, on the CPU."""
+
+    spec: Spec
+    names: list[str]
+    said: Assessment
+
+    def table(self) -> pd.DataFrame:
+        said, spec = self.said, self.spec
+        scores = zip(spec.classes, said.probabilities.T.numpy(), strict=True)
+        return pd.DataFrame(
+            {
+                "image": self.names,
+                "label": [spec.name(answer) for answer in said.answers.numpy()],
+                **{f"p_{name}": column for name, column in scores},
+                "confidence": said.confidence.numpy(),
+                "unfamiliar": said.unfamiliar.numpy() if spec.familiar else None,
+            }
+        )
+
+    def remarks(self) -> list[str]:
+        """Say how far these images lie from the training data, where that is worth saying."""
+        if (familiar := self.spec.familiar) is None:
+            return ["This model cannot tell unfamiliar images. One that is trained now can."]
+        count, remarks = len(self.names), []
+        if strange := int(self.said.unfamiliar.sum()):
+            remarks.append(
+                f"{strange} of {count} images are unlike the training data. They are marked "
+                "`unfamiliar`, and their answers are guesses."
+            )
+        if (far := proportion((self.said.novelty > familiar.usual).numpy())) and far.low > DRIFTED:
+            remarks.append(
+                f"This batch has drifted from the training data: {far.value:.0%} of it lies "
+                "farther out than nine in ten held-out images do, so the report's accuracy may not "
+                "hold. To measure it, label some of these images and name them in data.external."
+            )
+        return remarks
 
 
 def predict(
-    model: Classifier,
-    paths: Sequence[str | Path],
-    *,
-    on_unreadable: Callable[[DataError], None] | None = None,
+    model: Classifier, images: Images, *, on_unreadable: Callable[[DataError], None] | None = None
 ) -> pd.DataFrame:
-    """Return a row an image, with the columns `image`, `label` and `p_<class>`.
+    """Return a row an image: `image`, `label`, `p_<class>`, `confidence` and `unfamiliar`.
 
     The model is moved to the best device. A multi-label answer is joined with semicolons.
 
     Args:
-        paths: Image files, or folders of them.
+        images: One or many: files, folders, PIL images, or arrays in uint8 or in [0, 1].
         on_unreadable: Takes the error of each file that cannot be read, in place of raising it.
     """
+    return classify(model, images, on_unreadable).table()
+
+
+@torch.no_grad()
+def classify(
+    model: Classifier, images: Images, on_unreadable: Callable[[DataError], None] | None = None
+) -> Predictions:
     device, spec = choose_device(), model.spec
     device.place(model.eval())
 
     def readable() -> Iterator[tuple[str, np.ndarray]]:
-        for name, pixels in read_fitted([Path(path) for path in paths], spec.size, spec.grey_scale):
+        for name, pixels in read_fitted(images, spec.size, spec.grey_scale):
             if not isinstance(pixels, DataError):
                 yield name, pixels
             elif on_unreadable:
@@ -40,16 +88,11 @@ def predict(
             else:
                 raise pixels
 
-    classes, stream = model.spec.classes, readable()
-    names: list[str] = []
-    parts = [torch.empty(0, len(classes))]
-    while batch := list(islice(stream, images_a_batch(model.spec.size))):
-        images = to_unit_range(device.upload(np.stack([pixels for _, pixels in batch])))
-        parts.append(model.probabilities(model.infer(images, device).logits).cpu())
+    stream, names = readable(), list[str]()
+    parts = [Assessment.of_nothing(len(spec.classes))]
+    while batch := list(islice(stream, images_a_batch(spec.size))):
+        with device.autocast():
+            embedded = model.embed(to_unit_range(device.upload(np.stack([p for _, p in batch]))))
+        parts.append(model.assess(*embedded).cpu())
         names += [name for name, _ in batch]
-    probabilities = torch.cat(parts)
-    labels = [model.spec.name(answer) for answer in model.decide(probabilities).numpy()]
-    columns = {
-        f"p_{name}": scores for name, scores in zip(classes, probabilities.T.numpy(), strict=True)
-    }
-    return pd.DataFrame({"image": names, "label": labels, **columns})
+    return Predictions(spec, names, Assessment(*map(torch.cat, zip(*parts, strict=True))))

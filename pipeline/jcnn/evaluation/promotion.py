@@ -5,17 +5,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jcnn.intervals import lowest_difference
+from jcnn.intervals import highest_difference, lowest_difference
 from jcnn.shortcuts.verdict import MOST_KEPT
 
 MEAN = "(mean)"  # Stands for all classes together among the shortfalls.
-MEAN_SHARE = 1 / 8  # Of the margin: how far the mean over classes may fall.
+# Shares of the margin: how far the mean over classes may fall, and how much of a class's drop must
+# be beyond doubt. Among many classes, one drops by chance.
+MEAN_SHARE, SURE_SHARE = 0.04, 1 / 3
+FEWEST_UNITS = 10  # A class, up to three, for a model that is no more than as good.
 CONTRADICTION = 0.3  # New masks that make a cleared model lose this much more are suspect.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """How often the champion (first) and the challenger (second) are right.
+    """The `closeness` of the champion (first) and the challenger (second) to the labels.
 
     Attributes:
         targets: (images, classes), boolean.
@@ -52,15 +55,25 @@ class Decision:
     shortfall: dict[str, float] = field(default_factory=dict)
 
 
+def closeness(probabilities: np.ndarray, targets: np.ndarray, *, multilabel: bool) -> np.ndarray:
+    """Score probabilities (..., classes) from 0 to 1, as (..., 1) or for each of several labels.
+
+    It is one less the Brier score. A model that is always sure scores its accuracy.
+    """
+    errors = (probabilities - targets) ** 2
+    if multilabel:
+        return 1 - errors
+    unasked = (1 - probabilities.sum(-1, keepdims=True)) ** 2  # On classes that the data lacks.
+    return 1 - (errors.sum(-1, keepdims=True) + unasked) / 2
+
+
 def decide(
     comparison: Comparison,
     margin: float,
     shortfall: Mapping[str, float],
     figures: Mapping[str, float],
 ) -> Decision:
-    """Promote the challenger only if it is shown not to be worse.
-
-    Every class must pass, so the bounds need no correction for their number.
+    """Promote the challenger unless it is worse on the whole, or clearly so in one class.
 
     Args:
         shortfall: The champion's own. It counts against the margin, so losses cannot add up.
@@ -74,40 +87,41 @@ def decide(
         return Decision(False, f"too little evidence: {unseen[0]} has no validation image")
     scores = {name: own for name, own in scores.items() if own.size}
     changes = {name: float(np.mean(own[1] - own[0])) for name, own in scores.items()}
-    # The champion is never right on a class that it lacks, so nothing can be lost there.
-    lowest = {name: lowest_difference(own[1] - own[0]) for name, own in scores.items()}
-    lowest = {name: low for name, low in lowest.items() if name not in new}
     changes[MEAN] = float(np.mean(list(changes.values())))
     behind = {name: shortfall.get(name, 0.0) - change for name, change in changes.items()}
-    at_worst = {name: shortfall.get(name, 0.0) - low for name, low in lowest.items()}
-
     old, now = np.mean([own.mean(1) for own in scores.values()], 0)
-    measure = "accuracy" if comparison.kept is None else "accuracy with and without swaps"
-    found = f"{measure} is {now:.1%} against {old:.1%} on {len(comparison.units)} validation images"
+    swaps = "" if comparison.kept is None else ", with and without swaps"
+    found = (
+        f"it scores {now:.1%} against {old:.1%} on {len(comparison.units)} validation images{swaps}"
+    )
 
     def drop(name: str) -> str:
         inherited = shortfall.get(name, 0.0)
         earlier = f", of which {_points(inherited)} were lost earlier" if inherited > 0 else ""
-        return f"{_points(max(0.0, behind[name]))}{earlier}"
+        return f"{_points(behind[name])}{earlier}"
 
-    worst, doubtful = max(lowest, key=behind.__getitem__), max(lowest, key=at_worst.__getitem__)
-    limit = f"the margin of {_points(margin)}"
-    if behind[worst] >= margin:
-        return Decision(False, f"{found}; {worst} drops by {drop(worst)}, which is past {limit}")
+    # The champion is never right on a class that it lacks, so nothing can be lost there.
+    differences = {name: own[1] - own[0] for name, own in scores.items() if name not in new}
+    for name in sorted(differences, key=behind.__getitem__, reverse=True):
+        at_least = shortfall.get(name, 0.0) - highest_difference(differences[name], len(scores))
+        if behind[name] >= margin and at_least > margin * SURE_SHARE:
+            limit = f"the margin of {_points(margin)}"
+            return Decision(False, f"{found}; {name} drops by {drop(name)}, which is past {limit}")
     if behind[MEAN] > margin * MEAN_SHARE:
         allowed = _points(margin * MEAN_SHARE)
         return Decision(False, f"{found}; the mean drops by {drop(MEAN)}, and may by {allowed}")
-    if at_worst[doubtful] >= margin:
+    every = np.concatenate(list(differences.values()))
+    if len(every) < FEWEST_UNITS * min(len(differences), 3) and lowest_difference(every) <= 0:
         return Decision(
             False,
-            f"too little evidence: {found}, but {doubtful}, with {scores[doubtful].shape[1]} "
-            f"independent images, drops by {drop(doubtful)} and perhaps by "
-            f"{_points(at_worst[doubtful])}, which is past {limit}. Add images, or raise "
-            "data.val_share before you do",
+            f"too little evidence: {found}, but they are of {len(every)} patients or items, too "
+            "few to show that it is as good. Add images, or raise data.val_share before you do",
         )
     added = f"; it adds {', '.join(new)}" if new else ""
-    reason = f"{found}, and a drop past {limit} is ruled out in every class{added}"
-    return Decision(True, reason, {name: round(gap, 4) for name, gap in behind.items() if gap > 0})
+    gaps = {name: round(gap, 4) for name, gap in behind.items() if gap > 0}
+    return Decision(
+        True, f"{found}, and no class is shown to drop by {_points(margin)}{added}", gaps
+    )
 
 
 def _unfit(comparison: Comparison, figures: Mapping[str, float]) -> str | None:

@@ -40,7 +40,7 @@ def canvas_heat(
     with device.autocast():
         with torch.no_grad():
             features = model.features(to_unit_range(device.upload(np.array([pixels]))))
-        output = model.head(features)
+        output = model.read(features)
     if classes is None:
         chosen = model.decide(model.probabilities(output.logits))
     else:

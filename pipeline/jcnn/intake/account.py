@@ -5,13 +5,14 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
+from jcnn.errors import listed
 from jcnn.intake.labels import Reading
 from jcnn.intake.problems import Cause, Problem, by_cause
 from jcnn.intake.questions import setting
 from jcnn.intake.samples import Sample, kept, sets_of
 from jcnn.intake.splits import SPLITS
 from jcnn.intake.survey import Survey
-from jcnn.intake.values import form_small_sets, listed
+from jcnn.intake.values import form_small_sets
 
 Account = dict[str, list[str]]  # Sentences, by topic.
 MOST_CLASSES = 30

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from jcnn.annotations.names import plain, split_named, typed
 from jcnn.annotations.tables import LABEL_COLUMNS, find_column
 from jcnn.config import ColumnSettings
-from jcnn.errors import SettingsError, suggest
+from jcnn.errors import SettingsError, listed, suggest
 from jcnn.intake import flags, unit_columns
 from jcnn.intake.labels_file import Sheet
 from jcnn.intake.questions import Question, setting
-from jcnn.intake.values import FEW, agree, form_small_sets, listed
+from jcnn.intake.values import FEW, agree, form_small_sets
 
 KNOWN = {
     "label": LABEL_COLUMNS,

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from jcnn.annotations.names import typed
+from jcnn.errors import listed
 from jcnn.intake.labels_file import Row, Sheet
 from jcnn.intake.questions import Question, setting
-from jcnn.intake.values import listed, most
+from jcnn.intake.values import most
 
 YES, NO = {"1", "true", "yes", "y", "x"}, {"0", "false", "no", "n"}
 MINUS_ONE = "-1"

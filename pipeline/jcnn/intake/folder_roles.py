@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from jcnn.annotations.names import folded, split_named
+from jcnn.errors import listed
 from jcnn.intake import split_folders
 from jcnn.intake.folders import Folder, Layout, folder_of
 from jcnn.intake.questions import Question, setting
 from jcnn.intake.samples import Sample
-from jcnn.intake.values import FEW, PERSON, agree, form_small_sets, listed, look_like_ids, most
+from jcnn.intake.values import FEW, PERSON, agree, form_small_sets, look_like_ids, most
 
 _PATIENT = re.compile(r"(patient|pat|subject|subj|sub|case|study|tcga\D*)[-_ ]?\w?\d")
 _SHARD = re.compile(r"(shard|chunk|batch|fold|images|_part)[-_ ]?\d+$")

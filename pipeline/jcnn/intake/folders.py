@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from jcnn.annotations.names import folded, split_named
 from jcnn.config import ANY_LEVELS
-from jcnn.errors import SettingsError
-from jcnn.intake.values import listed
+from jcnn.errors import SettingsError, listed
 
 Folder = tuple[str, ...]  # The names from the images' folder down.
 

@@ -46,12 +46,14 @@ class Inventory:
     class_lists: list[str]
     drawn: Source | None
     artefacts: list[Source]
+    external: list[Source]
 
     def as_json(self) -> dict[str, Any]:
         return {
             "images": self.images.hashes,
             "annotations": [source.hashes for source in self.annotations],
             "artefacts": [source.hashes for source in self.artefacts],
+            "external": [source.hashes for source in self.external],
             "labels": [source.hashes for source in self.labels],
             "class_lists": self.class_lists,
             "drawn": self.drawn.hashes if self.drawn else {},
@@ -60,7 +62,7 @@ class Inventory:
 
 def check_sources(data: DataSettings) -> None:
     """Raise unless the images, annotations and labels are where the settings say."""
-    _check(data.images, data.annotations, data.labels_files, data.artefacts)
+    _check(data.images, data.annotations, data.labels_files, data.artefacts, data.external)
 
 
 def check_names(data: DataSettings) -> None:
@@ -72,7 +74,13 @@ def take(data: DataSettings, cache_dir: Path | None, drawn: Path | None = None) 
     """List and hash the user's files. One whose size and times are unchanged is not read."""
     memory = cache_dir and cache_dir / "hashes.json"
     return take_paths(
-        data.images, data.annotations, data.labels_files, memory, drawn, data.artefacts
+        data.images,
+        data.annotations,
+        data.labels_files,
+        memory,
+        drawn,
+        data.artefacts,
+        data.external,
     )
 
 
@@ -83,9 +91,10 @@ def take_paths(
     memory: Path | None,
     drawn: Path | None = None,
     artefacts: Sequence[Path] = (),
+    external: Sequence[Path] = (),
 ) -> Inventory:
     """Take an inventory. Without a `memory` file no content is read, and paths stand for it."""
-    _check(images, annotations, labels or [], artefacts)
+    _check(images, annotations, labels or [], artefacts, external)
     known: dict[str, list[str]] = files.read_json(memory) if memory and memory.exists() else {}
     seen: dict[str, list[str]] = {}
 
@@ -117,7 +126,9 @@ def take_paths(
     lists = [content_hash(str(path)) for f in with_text if (path := class_lists.find(f, f))]
     own = source(drawn) if drawn and _has_drawn(drawn) else None
     tables = [source(path) for path in dict.fromkeys(labels or [])]
-    inventory = Inventory(source(images), sources, tables, lists, own, marks)
+    inventory = Inventory(
+        source(images), sources, tables, lists, own, marks, [*map(source, external)]
+    )
     if memory and seen != known:
         files.write_json(memory, seen)
     return inventory
@@ -167,12 +178,17 @@ def _has_drawn(folder: Path) -> bool:
 
 
 def _check(
-    images: Path, annotations: Sequence[Path], labels: Sequence[Path], artefacts: Sequence[Path]
+    images: Path,
+    annotations: Sequence[Path],
+    labels: Sequence[Path],
+    artefacts: Sequence[Path],
+    external: Sequence[Path],
 ) -> None:
     wanted = [
         ("data.images", "folder", images, images.is_dir()),
         *(("data.annotations", "file or folder", path, path.exists()) for path in annotations),
         *(("data.artefacts", "file or folder", path, path.exists()) for path in artefacts),
+        *(("data.external", "folder", path, path.is_dir()) for path in external),
         *(("data.labels", "file", path, path.is_file()) for path in labels),
     ]
     if faults := [
@@ -181,3 +197,9 @@ def _check(
         if not found
     ]:
         raise DataError("\n".join(faults))
+    for path in external:
+        if path.resolve().is_relative_to(images.resolve()):
+            raise DataError(
+                f"{path}, in data.external, lies inside data.images and would be trained on. "
+                "Move it out of there."
+            )

@@ -7,7 +7,7 @@ from pathlib import Path
 from jcnn.annotations.names import one_spelling
 from jcnn.annotations.shapes import UNNAMED
 from jcnn.config import DataSettings
-from jcnn.errors import DataError
+from jcnn.errors import DataError, listed
 from jcnn.intake import columns, folders, found_labels, labels_file, masks
 from jcnn.intake.folder_roles import Tree
 from jcnn.intake.folders import Layout, folder_of
@@ -17,7 +17,7 @@ from jcnn.intake.questions import Question
 from jcnn.intake.roles import File
 from jcnn.intake.samples import Sample
 from jcnn.intake.survey import Survey
-from jcnn.intake.values import agree, listed
+from jcnn.intake.values import agree
 
 Labels = dict[Sample, tuple[str, ...]]
 WITH_EVIDENCE, WITHOUT_EVIDENCE = "evidence", "none"

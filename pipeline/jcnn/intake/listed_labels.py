@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from jcnn.annotations.names import one_spelling, split_named, typed
 from jcnn.annotations.reading import stem
 from jcnn.config import DataSettings
-from jcnn.errors import DataError
+from jcnn.errors import DataError, listed
 from jcnn.intake import label_cells
 from jcnn.intake.columns import Columns
 from jcnn.intake.flags import Flags
@@ -14,7 +14,6 @@ from jcnn.intake.labels_file import Row, Sheet
 from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample
 from jcnn.intake.unit_columns import id_in
-from jcnn.intake.values import listed
 
 LEAST_SHARE_WITH_SEVERAL = 0.1  # Below this, rows that disagree are slips and not multi-label.
 

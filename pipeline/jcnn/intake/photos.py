@@ -1,42 +1,84 @@
-"""Read the images among files and folders that belong to no data set, as for a prediction."""
+"""Read images that belong to no data set, as for a prediction: files, folders, or pixels."""
 
 import mimetypes
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
 
-from jcnn.annotations import dicom, label_maps, reading
+from jcnn.annotations import dicom, label_maps, limits, reading
 from jcnn.annotations.shapes import Size
-from jcnn.data.images import decode
+from jcnn.data.images import decode, fit_picture
 from jcnn.data.scans import GreyScale
-from jcnn.data.threads import in_threads
+from jcnn.data.threads import Budget, in_threads
 from jcnn.errors import DataError
 from jcnn.intake import roles
-from jcnn.intake.frames import slice_name
+from jcnn.intake.frames import read_header, slice_name
 from jcnn.intake.inventory import walk
 
 # Photos by their names, in formats that jcnn does not read and Python may not know.
 UNREAD = (".heic", ".heif", ".hif", ".jxl", ".psd", *reading.CAMERA_RAW)
 # Data that lies beside images, in formats that Python may not know.
 NOT_PHOTOS = (*reading.DOCUMENTS, *reading.MATLAB, ".cache", ".xlsx", ".parquet", "dicomdir")
+# Decoding takes up to eight bytes a pixel, in however many threads and requests at once.
+_DECODING = Budget(limits.PIXELS)
+
+OneImage = str | os.PathLike[str] | Image.Image | ArrayLike
+Images = OneImage | Iterable[OneImage]
 
 
 def read_fitted(
-    paths: Sequence[Path], size: Size, grey_scale: GreyScale = "robust"
+    images: Images, size: Size, grey_scale: GreyScale = "robust"
 ) -> Iterator[tuple[str, np.ndarray | DataError]]:
-    """Yield the name and fitted pixels of each image in the files and folders, or its error."""
+    """Yield each image's name and fitted pixels, or its error. One in memory is named by place."""
 
-    def read(path: Path) -> list[tuple[str, np.ndarray | DataError]]:
+    def read(named: tuple[str, Path | Image.Image]) -> list[tuple[str, np.ndarray | DataError]]:
+        name, image = named
+        if isinstance(image, Image.Image):
+            return [(name, fit_picture(image, size, grey_scale))]
         try:
-            slices = decode(path, size, grey_scale)
+            header = read_header(image)
+            with _DECODING.taking(header.height * header.width * (header.slices or 1)):
+                slices = decode(image, size, grey_scale)
         except DataError as error:
-            return [(str(path), DataError(f"{path} cannot be read: {error}."))]
-        return [(slice_name(str(path), index), pixels) for index, pixels in slices.items()]
+            return [(name, DataError(f"{name} cannot be read: {error}."))]
+        return [(slice_name(name, index), pixels) for index, pixels in slices.items()]
 
-    for images in in_threads(read, (file for path in paths for file in images_at(path))):
-        yield from images
+    for found in in_threads(read, _each(images)):
+        yield from found
+
+
+def as_picture(image: OneImage) -> Image.Image:
+    """Copy a PIL image, or an array in uint8 or in [0, 1] with its channels first or last."""
+    if isinstance(image, Image.Image):
+        return image.copy()
+    pixels = np.asarray(image)
+    if pixels.ndim == 3 and pixels.shape[0] in (1, 3, 4) and pixels.shape[2] > 4:
+        pixels = np.moveaxis(pixels, 0, 2)
+    if pixels.dtype.kind == "f" and pixels.size and 0 <= pixels.min() <= pixels.max() <= 1:
+        pixels = (255 * pixels).round().astype(np.uint8)
+    is_picture = pixels.ndim == 2 or pixels.shape[2:] in ((1,), (3,), (4,))
+    if not (is_picture and pixels.size and pixels.dtype == np.uint8):
+        raise DataError(
+            f"An array of {pixels.dtype} with the shape {pixels.shape} is no image to jcnn. "
+            "Give grey, RGB or RGBA pixels, in uint8 or as floats in [0, 1], not normalised."
+        )
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _each(images: Any) -> Iterator[tuple[str, Path | Image.Image]]:
+    is_one = isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 0) > 1
+    is_stack = getattr(images, "ndim", 0) == 4
+    for place, image in enumerate([images] if is_one and not is_stack else images):
+        if isinstance(image, str | os.PathLike):
+            yield from ((str(file), file) for file in images_at(Path(image)))
+        else:
+            yield str(place), as_picture(image)
 
 
 def images_at(path: Path) -> list[Path]:

@@ -187,6 +187,11 @@ class Cause(Enum):
         "An image has a copy in a later split, and is left out so that it cannot leak",
         "Remove one of them, or put both in one split.",
     )
+    ALSO_IN_PROJECT = (
+        False,
+        "An external image is among data.images too, and is not tested on",
+        "Nothing, or remove it from one of the two folders.",
+    )
     COPIES_WITH_TWO_LABELS = (
         False,
         "Copies of one image have different labels; exact copies are left out",

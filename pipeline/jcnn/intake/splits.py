@@ -85,6 +85,10 @@ def were_trained_on(
     return [not trained.isdisjoint((_as_text(n), key)) for n, key in zip(names, keys, strict=True)]
 
 
+def recorded_keys(records: Iterable[str]) -> set[str]:
+    return {row["key"] for text in records for row in csv.DictReader(text.splitlines(True))}
+
+
 def number_units(samples: list[Sample]) -> None:
     """Give one number to the samples that share an id, a scan or a set of near-copies."""
     ties = ([*sample.ids.items(), sample.scan, sample.near_copies] for sample in samples)

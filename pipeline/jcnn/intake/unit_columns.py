@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from jcnn.annotations.names import typed
+from jcnn.errors import listed
 from jcnn.intake.labels_file import Row, Sheet
 from jcnn.intake.questions import Question, setting
 from jcnn.intake.samples import number_sets
-from jcnn.intake.values import FEW, agree, form_small_sets, listed, look_like_ids, most
+from jcnn.intake.values import FEW, agree, form_small_sets, look_like_ids, most
 
 NO_ID = {"", "-", "--", ".", "-1", "none", "unknown", "missing"}
 LEAST_SHARE_IN_SETS = 0.2  # Fewer repeats than this come about by chance.

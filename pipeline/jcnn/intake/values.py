@@ -29,9 +29,3 @@ def agree(first: Mapping[str, Hashable], second: Mapping[str, Hashable]) -> bool
     """Tell whether two sets of values, by image, sort their common images into the same sets."""
     pairs = {(first[image], second[image]) for image in first.keys() & second.keys()}
     return 1 < len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
-
-
-def listed(names: Iterable[str], most: int = 4) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

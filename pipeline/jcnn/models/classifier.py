@@ -1,72 +1,47 @@
 """The classifier, and the folder that stores it: safetensors weights and one JSON file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple, Self
 
-import numpy as np
 import torch
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional
 
-from jcnn import files, layout, plan
+from jcnn import files, layout
 from jcnn.device import Device
 from jcnn.errors import DataError
 from jcnn.models import losses
 from jcnn.models.backbones import Backbone, create_backbone
+from jcnn.models.familiarity import Familiarity
 from jcnn.models.heads import ClassMapHead, FeatureMapHead, Output
-from jcnn.models.looks import Look, create_look
+from jcnn.models.looks import Look, ScoredLook, create_look
 from jcnn.models.paper import initialise_like_keras
+from jcnn.models.spec import Spec, read_spec
 from jcnn.models.token_heads import MeanHead, PeakHead
 from jcnn.models.vit import FrozenViT
 from jcnn.presets import PRESETS
 
-# What formats 1 and 2 took for granted.
-EARLIER_FORMATS = {"format_version": 3, "final_norm": False, "grey_scale": "full-range"}
 
+class Assessment(NamedTuple):
+    """All that a model says of a batch. One that was never calibrated has a novelty of NaN."""
 
-class Check(BaseModel):
-    """One point of the training curves."""
+    probabilities: Tensor
+    answers: Tensor
+    confidence: Tensor
+    unfamiliar: Tensor
+    novelty: Tensor
 
-    step: int
-    class_loss: float
-    mask_loss: float
-    val_accuracy: float
-    val_brier: float
+    @classmethod
+    def of_nothing(cls, classes: int) -> Self:
+        table, column = torch.zeros(0, classes), torch.zeros(0)
+        return cls(table, table.bool(), column, column.bool(), column)
 
-
-class Spec(BaseModel):
-    """All but the weights that is needed to rebuild a model, feed it and trace its origin."""
-
-    model_config = ConfigDict(protected_namespaces=())
-
-    format_version: Literal[3] = 3
-    backbone: str
-    model_args: dict[str, Any] = {}
-    final_norm: bool = True
-    stages: tuple[int, ...] = (-1,)  # Those of the backbone that the head reads.
-    look: plan.Look | None = Field(None, discriminator="kind")  # Where the backbone is frozen.
-    head: plan.Head = "class-maps"
-    pooling: plan.Pooling = "mean"
-    classes: list[str]
-    multilabel: bool = False
-    no_evidence: list[str] = []
-    preprocessing: Literal["fit"] = "fit"  # `jcnn.data.images.fit`, then RGB in [0, 1].
-    grey_scale: Literal["full-range", "robust"] = "robust"
-    size: tuple[int, int]
-    thresholds: dict[str, float] = {}
-    data_hash: str | None = None
-    settings_hash: str | None = None  # The key of its plan.
-    history: list[Check] = []
-    chosen_step: int | None = None
-
-    def name(self, answer: np.ndarray) -> str:
-        """Spell out one boolean a class, joining several classes with semicolons."""
-        return ";".join(self.classes[index] for index in np.flatnonzero(answer))
+    def cpu(self) -> "Assessment":
+        return Assessment(*(part.cpu() for part in self))
 
 
 class Classifier(nn.Module):
@@ -81,7 +56,7 @@ class Classifier(nn.Module):
         super().__init__()
         backbone = backbone or _create_backbone(spec)
         self.backbone: nn.Module = backbone
-        self.store: Callable[[Tensor], Tensor] | None = None
+        self.store: Any = None
         if isinstance(backbone, Look):
             rebuilt: dict[str, Any] = {"look": backbone.spec, "backbone": backbone.encoder.backbone}
             self.head = _create_token_head(spec, backbone)
@@ -89,11 +64,17 @@ class Classifier(nn.Module):
             rebuilt = {"backbone": backbone.architecture, "model_args": backbone.model_args}
             self.head = _create_head(spec, sum(backbone.channels))
         self.spec = spec.model_copy(update=rebuilt)
+        known = spec.familiar
+        self.familiarity = Familiarity(known.length, known.directions) if known else None
         if spec.backbone in PRESETS:
             self.apply(initialise_like_keras)
 
     def forward(self, images: Tensor) -> Output:
-        return self.head(self.features(images))
+        return self.read(self.features(images))
+
+    def read(self, features: Tensor) -> Output:
+        logits, maps = self.head(features)
+        return Output(logits / self.spec.temperature, maps)
 
     def features(self, images: Tensor) -> Tensor:
         """Return the head's input: a look's tokens, or stages side by side on the finest grid."""
@@ -107,13 +88,32 @@ class Classifier(nn.Module):
         ]
         return torch.cat([finest, *enlarged], 1) if enlarged else finest
 
+    def embed(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits, and a vector an image that describes what the head saw."""
+        look = self.backbone
+        if isinstance(look, ScoredLook):  # Its own tokens hold nothing but class scores.
+            first = (self.store.first if self.store else look.first)(images)
+            return self.read(look(images, first)).logits, first[:, 1:].float().mean(1)
+        features = self.features(images)
+        embeddings = features[:, 0] if self.spec.look else features.mean((2, 3))
+        return self.read(features).logits, embeddings.float()
+
+    def assess(self, logits: Tensor, embeddings: Tensor) -> Assessment:
+        """Confidence is the answer's probability or, with several labels, the least sure one's."""
+        probabilities = self.probabilities(logits)
+        answers = self.decide(probabilities)
+        if self.spec.multilabel:
+            confidence = torch.where(answers, probabilities, 1 - probabilities).amin(1)
+        else:
+            confidence = (probabilities * answers).sum(1)
+        novelty = self.familiarity(embeddings) if self.familiarity else confidence * torch.nan
+        limit = self.spec.familiar.limit if self.spec.familiar else torch.inf
+        return Assessment(probabilities, answers, confidence, novelty > limit, novelty)
+
     @torch.no_grad()
     def infer(self, images: Tensor, device: Device) -> Output:
         with device.autocast():
             return self(images)
-
-    def answer(self, images: Tensor, device: Device) -> Tensor:
-        return self.decide(self.probabilities(self.infer(images, device).logits))
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self.spec.multilabel else logits.softmax(1)
@@ -130,7 +130,7 @@ class Classifier(nn.Module):
             return losses.jcnn_c_loss(maps, masks, targets, mean=mean)
         return losses.jcnn_f_loss(maps, masks, mean=mean)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | Path) -> None:
         """Frozen weights get a file of their own, which DVC then stores once for all runs."""
         frozen = {
             f"{path}.network.{name}": value
@@ -139,11 +139,38 @@ class Classifier(nn.Module):
             for name, value in part.stored_weights().items()
         }
         own = {k: v.cpu().contiguous() for k, v in self.state_dict().items() if k not in frozen}
-        with files.atomic(folder) as draft:
-            files.write_json(draft / layout.MODEL_SPEC, self.spec.model_dump(mode="json"))
+        own = {name: value for name, value in own.items() if not name.startswith("familiarity.")}
+        if Path(folder).exists() and not _may_replace(Path(folder)):
+            raise DataError(f"{folder} holds something else than a model. Name another folder.")
+        with files.atomic(Path(folder)) as draft:
+            self.save_calibration(draft)
             (draft / layout.MODEL_WEIGHTS).write_bytes(save(own))
             if frozen:
                 (draft / layout.FROZEN_WEIGHTS).write_bytes(save(frozen))
+
+    def save_calibration(self, folder: Path) -> None:
+        """Write all but the trained weights, whose files name a model however it is calibrated."""
+        files.write_json(folder / layout.MODEL_SPEC, self.spec.model_dump(mode="json"))
+        if self.familiarity:
+            state = self.familiarity.state_dict(prefix="familiarity.").items()
+            weights = {name: value.cpu().contiguous() for name, value in state}
+            (folder / layout.FAMILIARITY).write_bytes(save(weights))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        """Load a model folder, on the CPU and in eval mode."""
+        model = cls(spec := read_spec(Path(folder)))
+        extras = {layout.FROZEN_WEIGHTS: spec.look, layout.FAMILIARITY: spec.familiar}
+        paths = [Path(folder, name) for name in (layout.MODEL_WEIGHTS, *filter(extras.get, extras))]
+        try:
+            weights = {name: value for path in paths for name, value in load_file(path).items()}
+            model.load_state_dict(weights, assign=spec.look is not None)
+        except (SafetensorError, RuntimeError, FileNotFoundError):
+            raise DataError(
+                f"{' or '.join(map(str, paths))} is missing, damaged or from another model. "
+                "Copy the model again."
+            ) from None
+        return model.eval()
 
 
 def decide(
@@ -181,39 +208,9 @@ def is_right(answers: Tensor, targets: Tensor, *, multilabel: bool) -> Tensor:
     return agreement.mean(-1) if multilabel else agreement.amin(-1)
 
 
-def read_spec(folder: Path) -> Spec:
-    path = folder / layout.MODEL_SPEC
-    if not path.is_file():
-        raise DataError(
-            f"{folder} is not a jcnn model folder: it has no {layout.MODEL_SPEC}. "
-            "Run `dvc repro` in a project to train one, or name another with --model."
-        )
-    try:
-        stored = TypeAdapter(dict[str, Any]).validate_json(path.read_bytes())
-        earlier = stored.get("format_version") in (1, 2)
-        return Spec.model_validate(stored | EARLIER_FORMATS if earlier else stored)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise DataError(
-            f"{path} cannot be read ({' '.join(map(str, fault['loc']))}: {fault['msg']}). "
-            "Upgrade jcnn if a newer release wrote it; otherwise copy the model again."
-        ) from None
-
-
-def load_model(folder: str | Path) -> Classifier:
-    """Load a model folder, such as a project's `build/guided`, on the CPU and in eval mode."""
-    model = Classifier(read_spec(Path(folder)))
-    names = [layout.MODEL_WEIGHTS, *([layout.FROZEN_WEIGHTS] if model.spec.look else [])]
-    paths = [Path(folder, name) for name in names]
-    try:
-        weights = {name: value for path in paths for name, value in load_file(path).items()}
-        model.load_state_dict(weights, assign=model.spec.look is not None)
-    except (SafetensorError, RuntimeError, FileNotFoundError):
-        raise DataError(
-            f"{' or '.join(map(str, paths))} is missing, damaged or from another model. "
-            "Copy the model again."
-        ) from None
-    return model.eval()
+def _may_replace(folder: Path) -> bool:
+    own = {layout.MODEL_SPEC, layout.MODEL_WEIGHTS, layout.FROZEN_WEIGHTS, layout.FAMILIARITY}
+    return folder.is_dir() and {path.name for path in folder.iterdir()} <= own
 
 
 def _create_backbone(spec: Spec) -> Backbone | Look:

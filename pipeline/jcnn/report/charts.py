@@ -9,6 +9,7 @@ CURVES = {
     "class_loss": "Cross-entropy in training",
     "mask_loss": "Guidance loss in training",
     "val_accuracy": "Validation accuracy, balanced",
+    "val_brier": "Validation Brier score, which decides",
 }
 
 

@@ -3,10 +3,12 @@
 import numpy as np
 
 from jcnn.data import selection
+from jcnn.errors import listed
 from jcnn.evaluation.evaluate import Evaluation, Result
 from jcnn.intervals import Estimate
 from jcnn.shortcuts.audit import Audit
 
+MOST_THRESHOLDS = 8
 IMBALANCE = 3  # The commonest class is at least this many times the rarest.
 INTERVENTIONS = {
     "background": {
@@ -39,7 +41,7 @@ def verdict(evaluation: Evaluation) -> list[str]:
     constant, source = evaluation.constant.accuracy, evaluation.source
     assumed = sorted({*source.evidence.summary.no_evidence} - {*source.dataset.no_evidence})
     caveat = (
-        f"This takes {', '.join(assumed)}, for which nothing is drawn, to hold no evidence. "
+        f"This takes {listed(assumed)}, for which nothing is drawn, to hold no evidence. "
         "If that is wrong, draw some, or set data.no_evidence to []."
     )
     return [
@@ -104,7 +106,10 @@ def data_notes(evaluation: Evaluation) -> list[str]:
             "model has no masks, and took as many steps on fewer, whole images."
         )
     cases = dataset.targets[selection.split_rows(dataset, "val")].sum(0)
-    for name, threshold in evaluation.guided.model.spec.thresholds.items():
+    thresholds = evaluation.guided.model.spec.thresholds.items()
+    if (more := len(thresholds) - MOST_THRESHOLDS) > 0:
+        notes.append(f"model.json has {more} more thresholds than the following.")
+    for name, threshold in list(thresholds)[:MOST_THRESHOLDS]:
         count = int(cases[dataset.classes.index(name)])
         short = settings.train.recall is not None and count / (count + 1) < settings.train.recall
         notes.append(

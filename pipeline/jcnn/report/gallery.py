@@ -46,7 +46,7 @@ def heatmap_cards(evaluation: Evaluation, *, right: bool) -> list[Card]:
     cards = []
     for place in places[in_turns(kinds)][:SHOWN]:
         row = evaluation.rows[place]
-        pixels, mask = _pixels_and_mask(source, row)
+        pixels, mask = pixels_and_mask(source, row)
         truth = evaluation.guided.model.spec.name(source.dataset.targets[row])
         pictures = [Picture(draw(pixels, mask), f"truth: {truth}")]
         for role, result in results.items():
@@ -66,7 +66,7 @@ def heatmap_strip(model: Classifier, source: Source) -> Image.Image:
     rows = rows[in_turns(strata(dataset.targets)[rows])][:SHOWN]
     pictures = []
     for row in rows:
-        pixels, mask = _pixels_and_mask(source, row)
+        pixels, mask = pixels_and_mask(source, row)
         heat = canvas_heat(model, pixels, source.device, dataset.targets[row])
         pictures.append(draw(pixels, mask, heat))
     return Image.fromarray(np.hstack([np.asarray(picture) for picture in pictures]))
@@ -106,6 +106,6 @@ def draw(
     return Image.fromarray(shown)
 
 
-def _pixels_and_mask(source: Source, row: int) -> tuple[np.ndarray, np.ndarray]:
+def pixels_and_mask(source: Source, row: int) -> tuple[np.ndarray, np.ndarray]:
     scenes = source.scenes(np.array([row]))
     return to_pixels(scenes.images)[0], scenes.any_evidence()[0, 0].cpu().numpy()

@@ -11,17 +11,20 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from jcnn import files, layout
-from jcnn.report import html, worth
+from jcnn.report import html, ranking, worth
 from jcnn.report.charts import CURVES, as_png, tidy
 from jcnn.report.spreadsheet import write_csv
 
-PLOTTED = {"accuracy": "Test accuracy", "combined_loss": "Combined loss"}
+PLOTTED = {
+    "accuracy": "Test accuracy",
+    "swapped_accuracy": "Accuracy on other classes' backgrounds",
+    "combined_loss": "Combined loss",
+}
 SHOWN = {
     **PLOTTED,
     "worst_group_accuracy": "Worst group",
     "f1_macro": "Macro F1",
     "auroc": "AUROC",
-    "swapped_accuracy": "On other classes' backgrounds",
     "in_mask_share": "In-mask share",
     "new_background_accuracy": "On new backgrounds",
     "new_background_in_mask_share": "In-mask share there",
@@ -42,7 +45,12 @@ class Results:
     variants: list[str]
     folders: list[Path]
     overrides: dict[str, Any]
+    constants: list[str]  # The parts of guidance that every guided cell has.
     failed: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [variant or self.name for variant in self.variants]
 
     def first_folders(self) -> dict[str, Path]:
         """Return each variant's folder for the first seed."""
@@ -65,7 +73,11 @@ def write_results(folder: Path, results: Results) -> list[str]:
         if compared:
             plots["curves.png"] = as_png(_curves(compared))
         is_grid = worth.is_grid(table, results.keys)
-        findings = worth.mask_worth(table) if is_grid else _ranking(results)
+        findings = worth.mask_worth(table) if is_grid else ranking.compare(table, results.names)
+        if results.constants:
+            findings.append(
+                f"In every guided cell, these stayed on: {', '.join(results.constants)}."
+            )
     else:
         plots = {path.name: path.read_bytes() for path in sorted(results.folders[0].glob("*.png"))}
     for name, png in plots.items():
@@ -84,25 +96,14 @@ def write_results(folder: Path, results: Results) -> list[str]:
     return findings
 
 
-def _ranking(results: Results) -> list[str]:
-    lines = []
-    for variant, cells in results.table.groupby(np.array(results.variants), sort=False):
-        mean, low, high = (cells[f"accuracy{end}"].mean() for end in ("", "_low", "_high"))
-        verdicts = cells["uses_shortcut"].dropna()
-        audit = f"a shortcut is flagged in {int(verdicts.sum())} of {len(verdicts)} runs"
-        lines.append(
-            f"{variant or results.name}: accuracy {mean:.1%} (95% interval {100 * low:.0f} to "
-            f"{100 * high:.0f}); {audit if len(verdicts) else 'the audit cannot tell'}."
-        )
-    return lines if len(lines) <= 2 * MOST_COMPARED else []
-
-
 def _summary(results: Results) -> list[list[str]]:
     """Return a heading, then a row a variant: each figure's mean, with its range over seeds."""
     shown = [key for key in SHOWN if key in results.table and results.table[key].notna().any()]
     rows = [[*results.keys, *(SHOWN[key] for key in shown)]]
     for _, cells in results.table.groupby(np.array(results.variants), sort=False):
-        values = [str(cells[key].iloc[0]) for key in results.keys]
+        values = [
+            str(v) if pd.notna(v) else "plain" for v in cells[results.keys].astype(object).iloc[0]
+        ]
         rows.append([*values, *(_spread(cells[key].dropna()) for key in shown)])
     return rows
 
@@ -133,9 +134,9 @@ def _plot(results: Results, key: str) -> Figure:
     figure = Figure(figsize=(5.6, 3.6), dpi=130, layout="constrained")
     axes, table = tidy(figure.subplots(), PLOTTED[key]), results.table.astype({key: float})
     if not worth.is_grid(table, results.keys):
-        axes.plot(
-            table[key], [variant or results.name for variant in results.variants], "o", alpha=0.7
-        )
+        ends = (table.get(f"{key}_{end}", table[key]).astype(float) for end in ("low", "high"))
+        reach = [(end - table[key]).abs() for end in ends]  # They keep the axis honest.
+        axes.errorbar(table[key], results.names, xerr=reach, fmt="o", alpha=0.7)
         axes.invert_yaxis()
         axes.margins(y=0.15)
         return figure
@@ -152,8 +153,8 @@ def _plot(results: Results, key: str) -> Figure:
 
 
 def _curves(folders: dict[str, Path]) -> Figure:
-    figure = Figure(figsize=(11.2, 3.4), dpi=130, layout="constrained")
-    panels = [tidy(*pair) for pair in zip(figure.subplots(1, 3), CURVES.values(), strict=True)]
+    figure = Figure(figsize=(13, 3.2), dpi=130, layout="constrained")
+    panels = list(map(tidy, figure.subplots(1, len(CURVES)), CURVES.values()))
     for variant, folder in folders.items():
         history = pd.DataFrame(files.read_json(folder / "model" / layout.MODEL_SPEC)["history"])
         for axes, key in zip(panels, CURVES, strict=True):

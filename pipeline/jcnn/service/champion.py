@@ -37,51 +37,84 @@ class Service:
         champion, tags = self.champion, challenger.run.data.tags
         if DECISION not in tags and challenger.key in self.ledger.runs:
             self.registry.tag(challenger, self.ledger.runs[challenger.key])
-        if champion and (DECISION in tags or challenger.key == champion.key):
+        if champion is None and self.ledger.champions:
+            raise JcnnError(
+                "The store has lost the champion, and git and DVC's cache lack its files. Add "
+                "the team's remote with `dvc remote add --local --default`, and run "
+                "`git fetch --tags` and `dvc fetch --all-tags`. Or choose a champion with "
+                f"`jcnn promote {challenger.number}`."
+            )
+        if DECISION in tags or (champion and challenger.key == champion.key):
             self._note(challenger)
             return self.nothing_new(challenger)
-        if champion is None:
-            if self.ledger.champions:
-                raise JcnnError(
-                    "The store has lost the champion, and git and DVC's cache lack its files. Add "
-                    "the team's remote with `dvc remote add --local --default`, and run "
-                    "`git fetch --tags` and `dvc fetch --all-tags`. Or choose a champion with "
-                    f"`jcnn promote {challenger.number}`."
-                )
-            flagged = tags["guided.uses_shortcut"] == "true"
-            warning = ", though the audit finds that it uses a shortcut" if flagged else ""
-            return self.promote(challenger, f"there was no champion{warning}")
-        decision = self._judge(champion)
-        if decision.promote:
+        if objection := self._objection(challenger):
+            reason = f"{objection}. `jcnn promote {challenger.number}` overrules that"
+        elif champion is None:
+            return self.promote(challenger, "there was no champion")
+        elif (decision := self._judge(champion)).promote:
             return self.promote(challenger, decision.reason, decision.shortfall)
-        self._note(challenger, "rejected", decision.reason)
-        return f"Kept the champion, {champion}, over {challenger}: {decision.reason}."
+        else:
+            reason = decision.reason
+        self._note(challenger, "rejected", reason)
+        if champion is None:
+            return f"No model is in service. Did not promote {challenger}: {reason}."
+        return f"Kept the champion, {champion}, over {challenger}: {reason}."
 
     def nothing_new(self, latest: Version) -> str:
-        said = f"Nothing new: the champion is still {self.champion}."
-        if self.champion and latest.key != self.champion.key:
-            tags = latest.run.data.tags
-            said += f" The latest, {latest}, was {tags[DECISION]}: {tags[REASON]}."
-        return said
+        state = f"the champion is still {self.champion}" if self.champion else "none is in service"
+        if self.champion and latest.key == self.champion.key:
+            return f"Nothing new: {state}."
+        tags = latest.run.data.tags
+        return f"Nothing new: {state}. The latest, {latest}, was {tags[DECISION]}: {tags[REASON]}."
+
+    def check_labels(self) -> None:
+        """Raise if the champion contradicts the converted data's labels wholesale."""
+        if self.champion is None:
+            return
+        from jcnn.data.dataset import Dataset
+
+        dataset = Dataset(self.home / layout.DATASET, self.home / layout.CACHE)
+        if dataset.data_hash == self.champion.run.data.tags["data_hash"]:
+            return
+        from jcnn.device import choose_device
+        from jcnn.evaluation.delivery import contradiction
+        from jcnn.intake.splits import recorded_keys
+        from jcnn.tracking.models import download_model
+
+        known = recorded_keys(history.splits_of(self.home, self.champion.key))
+        is_new = ~dataset.manifest["key"].isin(known).to_numpy()
+        model = download_model(self.registry.uri(self.champion))
+        if found := contradiction(
+            model, dataset, is_new, choose_device(self.settings.train.device)
+        ):
+            raise JcnnError(
+                f"The champion contradicts the labels wholesale: {found}. Are class names swapped? "
+                "Correct the folders or the labels file; the champion stays. If the labels are "
+                "right, run `dvc repro`, and then `jcnn promote VERSION`."
+            )
 
     def promote(
         self, version: Version, reason: str, shortfall: dict[str, float] | None = None
     ) -> str:
         self.registry.promote(version)
         self.champion = version
+        self.ledger.withdrawn = [one for one in self.ledger.withdrawn if one != version.weights]
         self.registry.tag(version, {SHORTFALL: json.dumps(shortfall or {})})
         self._note(version, "promoted", reason)
         return f"Promoted {version} to champion: {reason}."
 
     def roll_back(self) -> str:
         current, earlier = self.champion, self.ledger.champions[:-1]
-        if not (current and earlier and (previous := self.registry.find(earlier[-1]))):
+        versions = {version.key: version for version in self.registry.versions()}
+        if not (current and earlier and (previous := versions.get(earlier[-1]))):
             raise JcnnError(
                 "There is no earlier champion to return to. `jcnn promote VERSION` takes any "
                 "version that `jcnn ui` lists."
             )
         self.registry.promote(previous)
         self.champion, self.ledger.champions = previous, earlier
+        if current.weights != previous.weights:
+            self.ledger.withdrawn.append(current.weights)
         self._note(current, "rolled back", "`jcnn rollback` withdrew it")
         return f"Rolled back from {current}. The champion is {previous}."
 
@@ -90,13 +123,24 @@ class Service:
         self.ledger.save(self.home)
         history.commit(self.home, [LEDGER.name], message)
 
+    def _objection(self, challenger: Version) -> str | None:
+        """Say what keeps a model out of service, whatever a comparison would show."""
+        if challenger.weights in self.ledger.withdrawn:
+            return "it has the weights of a model that `jcnn rollback` withdrew"
+        figures = challenger.run.data.metrics
+        if self.champion is None and figures.get("guided.uses_shortcut"):
+            return "the audit finds that it uses a shortcut"
+        if self.champion is None and figures.get("guided.beats_chance") == 0:
+            return "on the test images it is not surely better than chance"
+        return None
+
     def _judge(self, champion: Version) -> "Decision":
-        """Compare the workspace's model with the champion. Only this needs PyTorch."""
+        """Compare the workspace's model with the champion."""
         from jcnn.data.dataset import Dataset
         from jcnn.data.evidence import Evidence
         from jcnn.evaluation.comparison import compare
         from jcnn.evaluation.promotion import Decision, decide
-        from jcnn.models.classifier import load_model
+        from jcnn.models.classifier import Classifier
         from jcnn.service.unseen import unseen_rows
         from jcnn.tracking.models import download_model
 
@@ -112,7 +156,7 @@ class Service:
             return Decision(False, f"too little evidence: all {remark}. {advice}")
         comparison = compare(
             download_model(self.registry.uri(champion)),
-            load_model(self.home / layout.GUIDED),
+            Classifier.load(self.home / layout.GUIDED),
             self.settings,
             dataset,
             evidence,

@@ -16,16 +16,47 @@ from jcnn.models.classifier import Classifier
 
 TOLERANCE = 1e-3
 METADATA = {"classes", "grey_scale", "multilabel", "size", "thresholds"}
+OUTPUTS = ["probabilities", "answers", "confidence", "unfamiliar"]
+EXACTLY = (
+    "Shrink with antialiasing, as Pillow's BILINEAR does and OpenCV's INTER_LINEAR does not, after "
+    "turning the picture upright. The metadata `preprocessing_code` does exactly what jcnn does."
+)
+# It must stand alone, so it restates `jcnn.data.images`. A test holds the two equal.
+CODE = '''\
+import numpy as np
+from PIL import Image
+
+UPRIGHT = {{2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}}  # From EXIF's orientation to a transpose.
+
+
+def prepare(path, height={0}, width={1}):
+    """Return a picture of 8 bits as the input `images`, with a batch of one."""
+    image = Image.open(path)
+    turn = image.getexif().get(274) if image.format != "TIFF" else None
+    room = (height, width) if turn in (5, 6, 7, 8) else (width, height)
+    scale = min(room[0] / image.width, room[1] / image.height)
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    reduced = image.draft(None, size)  # A JPEG is decoded at a half, a quarter or an eighth.
+    if image.has_transparency_data:
+        layer, image = image.convert("RGBA"), Image.new("RGB", image.size, "grey")
+        image.paste(layer, mask=layer)
+    image = image.convert("RGB").resize(size, Image.BILINEAR, reduced and reduced[1], 3)
+    image = image.transpose(UPRIGHT[turn]) if turn in UPRIGHT else image
+    canvas = Image.new("RGB", (width, height))
+    canvas.paste(image, ((width - image.width) // 2, (height - image.height) // 2))
+    return np.asarray(canvas, np.float32).transpose(2, 0, 1)[None] / 255
+'''
 
 
 class Exported(nn.Module):
     def __init__(self, model: Classifier) -> None:
         super().__init__()
         self.model = model
+        self.names = OUTPUTS if model.spec.familiar else OUTPUTS[:-1]
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        probabilities = self.model.probabilities(self.model(images).logits)
-        return probabilities, self.model.decide(probabilities)
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        said = self.model.assess(*self.model.embed(images))
+        return tuple(getattr(said, name) for name in self.names)
 
 
 def export_onnx(model: Classifier, target: Path) -> float:
@@ -46,7 +77,7 @@ def export_onnx(model: Classifier, target: Path) -> float:
             network,
             (images[:2],),
             input_names=["images"],
-            output_names=["probabilities", "answers"],
+            output_names=network.names,
             dynamic_shapes=[{0: "batch"}],
             dynamo=True,
             verbose=False,
@@ -54,7 +85,8 @@ def export_onnx(model: Classifier, target: Path) -> float:
     assert program is not None
     facts = spec.model_dump(mode="json", include=METADATA)
     program.model.metadata_props.update({name: json.dumps(fact) for name, fact in facts.items()})
-    program.model.metadata_props["preprocessing"] = FITTED
+    program.model.metadata_props["preprocessing"] = f"{FITTED} {EXACTLY}"
+    program.model.metadata_props["preprocessing_code"] = CODE.format(*spec.size)
 
     with files.atomic(target) as draft, torch.no_grad():
         program.save(draft, external_data=False)

@@ -1,18 +1,31 @@
 """The model as MLflow loads it: image files' bytes in, the columns of `jcnn predict` out."""
 
+import json
 from typing import Any
 
 import pandas as pd
 from mlflow import MlflowException
 from mlflow.models import set_model
+from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 from mlflow.pyfunc.model import PythonModel
+
+
+class Refusal(MlflowException):
+    """MLflow's server puts the request's bytes before a message. This one keeps to the cause."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, INVALID_PARAMETER_VALUE)
+        self.cause = cause
+
+    def serialize_as_json(self) -> str:
+        return json.dumps({"error_code": self.error_code, "message": self.cause})
 
 
 class ImageClassifier(PythonModel):
     def load_context(self, context: Any) -> None:
-        from jcnn.models.classifier import load_model
+        from jcnn.models.classifier import Classifier
 
-        self.model = load_model(context.artifacts["model"])
+        self.model = Classifier.load(context.artifacts["model"])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         from jcnn.errors import DataError
@@ -22,7 +35,7 @@ class ImageClassifier(PythonModel):
         try:
             return answer(self.model, list(model_input["image"]), heatmap=heatmap)
         except DataError as error:
-            raise MlflowException.invalid_parameter_value(str(error)) from None
+            raise Refusal(str(error)) from None
 
 
 set_model(ImageClassifier())

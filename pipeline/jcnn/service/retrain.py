@@ -11,7 +11,7 @@ from jcnn.intake.inventory import walk
 from jcnn.intake.problems import Cause
 from jcnn.project import history, problems_page, snapshots
 from jcnn.service import champion, sources
-from jcnn.tracking import publish, readiness
+from jcnn.tracking import publish, readiness, store
 from jcnn.tracking.ledger import LEDGER, Ledger
 from jcnn.tracking.receipts import Receipt
 from jcnn.versions import library_versions
@@ -39,6 +39,7 @@ def retrain(home: Path, *, copy_data: bool | None = None) -> str:
         readiness.check(settings, home, to_promote=True)
         started = files.states([layout.PARAMS])
         read, unreadable = _take_in(settings, home, copy_data)
+        is_checked = _check_labels(settings, home)
         # Starting below `inventory`, this cannot pick up files that have not settled.
         stages = list(config.parse_yaml(PIPELINE.read_bytes(), str(PIPELINE))["stages"])
         _reproduce(home, stages[stages.index("validate") + 1 :], single_item=True)
@@ -46,6 +47,8 @@ def retrain(home: Path, *, copy_data: bool | None = None) -> str:
             raise JcnnError(f"{home / layout.PARAMS} changed during the run. Retrain again.")
 
         with champion.open_service(settings, home) as service:
+            if not is_checked:
+                service.check_labels()
             key = publish.run_key(settings, home)
             if (version := service.registry.find(key)) is None:
                 raise JcnnError("The run is not in MLflow. Check the publish stage in dvc.yaml.")
@@ -86,6 +89,16 @@ def _take_in(
             if sources.states(settings.data, home) == before:
                 raise
     raise sources.still_changing(settings.data, home)
+
+
+def _check_labels(settings: Settings, home: Path) -> bool:
+    """Do it before training if the store answers, and tell whether it did."""
+    try:
+        with champion.open_service(settings, home) as service:
+            service.check_labels()
+    except store.Unreachable:
+        return False
+    return True
 
 
 def _unreadable_annotations(home: Path) -> list[str]:

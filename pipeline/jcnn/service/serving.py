@@ -1,6 +1,7 @@
 """Answer a request that holds image files' bytes, exactly as `jcnn predict` answers the files."""
 
 import base64
+import binascii
 import io
 import os
 import tempfile
@@ -16,20 +17,21 @@ from jcnn.errors import DataError
 from jcnn.evaluation.predict import predict
 from jcnn.explain.gradcam import canvas_heat
 from jcnn.intake.frames import read_header
+from jcnn.intake.photos import read_fitted
 from jcnn.models.classifier import Classifier
 
 MOST_IMAGES = 1000
 
 
 def answer(model: Classifier, contents: list[bytes], *, heatmap: bool) -> pd.DataFrame:
-    """Return a row an image, with `label`, `p_<class>` and, on request, `heatmap`."""
+    """Return a row an image, with the columns of `predict` and, on request, `heatmap`."""
     if len(contents) > MOST_IMAGES:
         raise DataError(f"A request may hold {MOST_IMAGES} images. Send the others in another.")
     with tempfile.TemporaryDirectory() as folder:
         # Without a suffix, a file is read as what its content is.
         paths = [Path(folder, f"image {number}") for number in range(1, len(contents) + 1)]
         for path, content in zip(paths, contents, strict=True):
-            path.write_bytes(content or b"")
+            path.write_bytes(_decoded(content or b""))
         try:
             table = predict(model, paths).drop(columns="image")
         except DataError as error:
@@ -41,12 +43,19 @@ def answer(model: Classifier, contents: list[bytes], *, heatmap: bool) -> pd.Dat
     return table
 
 
+def _decoded(content: bytes) -> bytes:
+    """MLflow leaves base64 as it is in its `inputs` and `instances` forms. No image looks so."""
+    try:
+        return base64.b64decode(content, validate=True)
+    except binascii.Error:
+        return content
+
+
 def _heatmap(model: Classifier, path: Path) -> str:
     """Return the answer's Grad-CAM as a grey PNG in base64, in the image's own proportions."""
     size = model.spec.size
-    heat = canvas_heat(
-        model, images.decode(path, size, model.spec.grey_scale)[None], choose_device()
-    )
+    ((_, pixels),) = read_fitted(path, size, model.spec.grey_scale)
+    heat = canvas_heat(model, np.asarray(pixels), choose_device())
     grey = (255 * heat[images.window(read_header(path).size, size)]).round().astype(np.uint8)
     Image.fromarray(grey).save(file := io.BytesIO(), "PNG")
     return base64.b64encode(file.getvalue()).decode()

@@ -21,7 +21,7 @@ def states(data: DataSettings, home: Path) -> States:
     except DataError:  # The demo has yet to draw them, or the pipeline will say what is wrong.
         return {}
     marks = *taken.annotations, *taken.artefacts, taken.drawn
-    sources = list(filter(None, [taken.images, *taken.labels, *marks]))
+    sources = list(filter(None, [taken.images, *taken.external, *taken.labels, *marks]))
     folders = [source.folder.resolve() for source in sources]
     paths = [f"{f}/{name}" for f, s in zip(folders, sources, strict=True) for name in s.hashes]
     if taken.class_lists:

@@ -150,7 +150,10 @@ def _settle(answer: Answer, audit: Audit, material: Material) -> Audit:
     (wider,) = _audit([answer], replace(material, subjects=subjects))
     if not wider.uses_shortcut:
         return audit
-    reason = f"with {wider.images - audit.images} training images added, {wider.reason}"
+    reason = (
+        f"{audit.reason.partition(';')[0]}. That alone would not settle it, but a second test with "
+        f"{wider.images - audit.images} training images added shows the shortcut"
+    )
     return replace(audit, swap=wider.swap._replace(reason=reason))
 
 

@@ -88,8 +88,14 @@ def run_swaps(answers: Sequence[Answer], source: Source) -> list[Audit]:
     ]
 
 
-def answering(model: Classifier | AnyModel, dataset: Dataset, device: Device) -> Answer:
-    """Adapt a model to a data set's canvas and classes. A class that it lacks is never answered."""
+def answering(
+    model: Classifier | AnyModel, dataset: Dataset, device: Device, *, soft: bool = False
+) -> Answer:
+    """Adapt a model to a data set's canvas and classes. A class that it lacks is never answered.
+
+    Args:
+        soft: Give probabilities, and not the answers.
+    """
     opened = open_model(model).eval()
     opened.place(device)
     same = torch.from_numpy(matching(opened.classes, dataset.classes))
@@ -108,7 +114,9 @@ def answering(model: Classifier | AnyModel, dataset: Dataset, device: Device) ->
 
     def answer(images: Tensor, rows: np.ndarray) -> Tensor:
         pictures = map(picture, images.to(device.where), rows)
-        return (opened.decide(opened.infer(pictures, device))[:, :, None] & same).any(1)
+        probabilities = opened.infer(pictures, device)
+        said = (probabilities if soft else opened.decide(probabilities).float()) @ same.float()
+        return said if soft else said > 0
 
     return answer
 

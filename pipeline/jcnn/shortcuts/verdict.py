@@ -157,7 +157,6 @@ def _share(found: Estimate) -> str:
 
 
 def _points(gap: Estimate, what: str) -> str:
-    value, low, high = (round(100 * share) for share in gap)
-    interval = f"95% interval {low} to {high}"
-    points = f"{value if value > 0 else 'no'} point{'' if value == 1 else 's'}"
-    return f"{points} of {what} ({interval})"
+    """To the digit that the report's table has."""
+    points = f"{100 * gap.value:.1f}" if gap.value > 0 else "no"
+    return f"{points} points of {what} (95% interval {100 * gap.low:.0f} to {100 * gap.high:.0f})"

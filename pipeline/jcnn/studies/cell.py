@@ -12,7 +12,7 @@ from jcnn.evaluation.evaluate import evaluate
 from jcnn.evaluation.robustness import measure_robustness
 from jcnn.intervals import rounded
 from jcnn.masks.propagate import drawn_evidence, propagate
-from jcnn.models.classifier import Classifier, load_model
+from jcnn.models.classifier import Classifier
 from jcnn.plan import MasksPlan, Plan
 from jcnn.report.gallery import heatmap_strip
 from jcnn.studies.cells import FIGURES, ROBUSTNESS, Cell
@@ -40,13 +40,14 @@ def run_cell(cell: Cell) -> None:
         heatmap_strip(model, evaluation.source).save(draft)
     if cell.robustness:
         files.write_json(cell.folder / ROBUSTNESS, measure_robustness(model, evaluation.source))
-    accuracy = evaluation.guided.scores.accuracy
-    interval = {
-        "accuracy_low": rounded(accuracy and accuracy.low),
-        "accuracy_high": rounded(accuracy and accuracy.high),
-        "test_images": len(evaluation.rows),
-    }
-    files.write_json(cell.folder / FIGURES, evaluation.metrics()["guided"] | interval)
+    figures, result = evaluation.metrics()["guided"], evaluation.guided
+    estimates = {"accuracy": result.scores.accuracy, "swapped_accuracy": result.audit.other_class}
+    for name, one in estimates.items():
+        figures |= {
+            f"{name}_low": rounded(one and one.low),
+            f"{name}_high": rounded(one and one.high),
+        }
+    files.write_json(cell.folder / FIGURES, figures | {"test_images": len(evaluation.rows)})
 
 
 def _model(cell: Cell, plan: Plan, dataset: Dataset) -> Classifier:
@@ -56,8 +57,9 @@ def _model(cell: Cell, plan: Plan, dataset: Dataset) -> Classifier:
         if not folder.exists():
             train(plan.guided, dataset, _guidance(cell, plan, dataset)).save(folder)
             _share(folder / layout.FROZEN_WEIGHTS, cell.shared / "backbones")
-    calibrate(folder, cell.model, dataset, plan.masks, cell.settings.train.recall)
-    return load_model(cell.model)
+    recall = cell.settings.train.recall
+    calibrate(folder, cell.model, dataset, plan.guided, plan.masks.no_evidence, recall)
+    return Classifier.load(cell.model)
 
 
 def _share(weights: Path, pool: Path) -> None:

@@ -24,6 +24,7 @@ MOST_CELLS = 10_000
 EACH_CLASS, MOST_CLASSES = "each", 5
 SIZE, MASKS, MASK_CLASSES = "data.train_size", "data.mask_count", "data.mask_classes"
 ALL_MASKS = {SIZE: None, MASKS: None, MASK_CLASSES: None, "data.mask_kind": "exact"}
+PLAIN = "plain"
 WORKER = "jcnn.studies.cell"
 FIGURES, ROBUSTNESS = "figures.json", "robustness.json"
 GUIDANCE = ("method", "alpha", "guidance.", "data.mask_")  # Settings, by how their keys begin.
@@ -36,6 +37,7 @@ class Cell:
     Attributes:
         folder: Where its outcome is kept. Cells that would do the same work share one.
         data: The converted data set, or an experiment's source.
+        is_reference: Whether it is the plain model that jcnn adds to compare the others with.
         yardstick: The masks that every cell of the study is judged by.
     """
 
@@ -46,6 +48,7 @@ class Cell:
     data: Path
     plan: Plan | None = None
     yardstick: MasksPlan | None = None
+    is_reference: bool = False
     robustness: bool = False
     experiment: Experiment | None = None
     quick: bool = False
@@ -61,7 +64,7 @@ class Cell:
 
     @property
     def variant(self) -> str:
-        return _variant(self.varied)
+        return f"{PLAIN * self.is_reference} {_variant(self.varied)}".strip()
 
     @property
     def name(self) -> str:
@@ -105,9 +108,9 @@ def list_cells(study: Study) -> list[Cell]:
     if (count := len(study.seeds) * math.prod(map(len, vary.values()))) > MOST_CELLS:
         raise SettingsError(f"{study.file} has {count:,} cells. Keep it to {MOST_CELLS:,}.")
     cells = []
-    for seed, *values in itertools.product(study.seeds, *vary.values()):
-        varied = dict(zip(vary, values, strict=True))
-        settings = study.settings({**varied, "seed": seed})
+    for seed, varied in itertools.product(study.seeds, _variants(vary)):
+        plain = {} if varied.keys() == vary.keys() else {"method": "cnn"}
+        settings = study.settings({**varied, **plain, "seed": seed})
         folder, dataset = data_of(settings)
         on_data = {key: value for key, value in varied.items() if key.startswith("data.")}
         try:
@@ -121,6 +124,7 @@ def list_cells(study: Study) -> list[Cell]:
         cells.append(
             Cell(
                 varied=varied,
+                is_reference=bool(plain),
                 settings=settings,
                 folder=_folder(work),
                 home=layout.home(),
@@ -137,6 +141,22 @@ def list_cells(study: Study) -> list[Cell]:
             "`jcnn annotate`."
         )
     return list({cell.name: cell for cell in cells}.values())
+
+
+def _variants(vary: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """Return every combination. If none of them is unguided, add those without guidance's keys."""
+    grids = [vary]
+    if (
+        _compares_guidance(vary)
+        and "cnn" not in vary.get("method", [])
+        and 0 not in vary.get(MASKS, [])
+    ):
+        grids.append({key: values for key, values in vary.items() if not key.startswith(GUIDANCE)})
+    return [
+        dict(zip(one, values, strict=True))
+        for one in grids
+        for values in itertools.product(*one.values())
+    ]
 
 
 def _variant(varied: dict[str, Any]) -> str:

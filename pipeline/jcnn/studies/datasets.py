@@ -7,7 +7,7 @@ from jcnn import files, layout
 from jcnn.config import Settings
 
 SOURCES = {"images", "annotations", "labels"}
-AFTER_CONVERSION = {"train_size", "mask_count", "mask_classes", "mask_kind", "size"}
+AFTER_CONVERSION = {"train_size", "mask_count", "mask_classes", "mask_kind", "size", "external"}
 
 
 def conversion(settings: Settings) -> dict[str, Any]:

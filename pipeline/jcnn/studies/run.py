@@ -7,6 +7,7 @@ import pandas as pd
 
 from jcnn import files, layout
 from jcnn.errors import JcnnError
+from jcnn.plan import SecondLook
 from jcnn.studies.cells import Cell, list_cells, spell
 from jcnn.studies.definition import Study
 from jcnn.studies.runners import run_cells
@@ -78,11 +79,24 @@ def _conclude(study: Study, cells: list[Cell], failed: list[str]) -> None:
                 variants=[cell.variant for cell in cells],
                 folders=[cell.folder for cell in cells],
                 overrides=study.overrides,
+                constants=_constants(cells),
                 failed=failed,
             ),
         )
     print(*findings, f"Results: {study.results / 'report.html'}", sep="\n", flush=True)
     log_study(study, cells, layout.home(), complete=not failed)
+
+
+def _constants(cells: list[Cell]) -> list[str]:
+    """Name the parts of guidance that every guided cell has, as they may do the work."""
+    plans = [cell.plan.guided for cell in cells if cell.plan and cell.plan.guided.guidance]
+    guidance = [plan.guidance for plan in plans if plan.guidance]
+    parts = {
+        "estimated masks (guidance.propagate)": [one.propagate for one in guidance],
+        "swapped backgrounds (guidance.swap)": [one.swap for one in guidance],
+        "the second look (model.recipe)": [isinstance(plan.look, SecondLook) for plan in plans],
+    }
+    return [name for name, has in parts.items() if has and all(has)]
 
 
 def _plain(value: object) -> object:

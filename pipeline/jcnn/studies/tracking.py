@@ -49,7 +49,8 @@ def _log_cell(client: "MlflowClient", experiment: str, cell: Cell, tags: dict[st
     from mlflow.entities import Param
 
     run = client.create_run(experiment, None, tags, cell.name).info.run_id
-    metrics = publish.metrics_of(cell.figures(), None if cell.experiment else cell.model)
+    model, prefix = (None, "") if cell.experiment else (cell.model, "guided.")  # As in a run.
+    metrics = publish.metrics_of(cell.figures(), model, prefix)
     params = [Param(*pair) for pair in publish.params_of(cell.settings).items()]
     client.log_batch(run, metrics, params)
     client.set_terminated(run)

@@ -20,12 +20,14 @@ class Ledger(BaseModel):
         server: Where the champion is served from, or None for the project's own store.
         champions: The last is in service, and a rollback returns to the one before it.
         runs: The MLflow tags that hold each run's decision, oldest run first.
+        withdrawn: Hashes of the weights that were rolled back. Another run may hold the same.
         unreadable: The annotation files that could not be read when the last run was recorded.
     """
 
     server: str | None = None
     champions: list[str] = []
     runs: dict[str, dict[str, str]] = {}
+    withdrawn: list[str] = []
     unreadable: list[str] = []
 
     @classmethod

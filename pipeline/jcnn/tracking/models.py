@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jcnn import config, layout
 from jcnn.errors import DataError
-from jcnn.models.classifier import Classifier, load_model
+from jcnn.models.classifier import Classifier
 from jcnn.project.lifecycle import find_project
 from jcnn.tracking import store
 
@@ -13,9 +13,9 @@ from jcnn.tracking import store
 def open_model(where: str | None) -> Classifier:
     """Load a model folder, an MLflow `models:/` or `runs:/` URI, or the project's guided model."""
     if where is None:
-        return load_model(find_project() / layout.GUIDED)
+        return Classifier.load(find_project() / layout.GUIDED)
     if not where.startswith(layout.MODEL_URIS):
-        return load_model(Path(where).expanduser())
+        return Classifier.load(Path(where).expanduser())
     settings, home = config.load(), Path.cwd()
     if not store.server_of(settings):  # With MLFLOW_TRACKING_URI, no project is needed.
         home = find_project()
@@ -32,4 +32,4 @@ def download_model(uri: str) -> Classifier:
         mlflow.artifacts.download_artifacts(uri, dst_path=folder)
         if (spec := next(Path(folder).rglob(layout.MODEL_SPEC), None)) is None:
             raise DataError(f"{uri} holds no jcnn model. Name one that jcnn published.")
-        return load_model(spec.parent)
+        return Classifier.load(spec.parent)

@@ -17,7 +17,7 @@ from jcnn.project.lifecycle import project_id
 from jcnn.tracking import store
 from jcnn.tracking.ledger import Ledger
 from jcnn.tracking.receipts import Receipt
-from jcnn.tracking.registry import KEY_TAG, PROJECT_TAG, Registry, Version
+from jcnn.tracking.registry import KEY_TAG, PROJECT_TAG, WEIGHTS_TAG, Registry, Version
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -28,7 +28,8 @@ LONGEST_VALUE = 6000  # MLflow's limit. The run's params.yaml has every value wh
 MODELS = {"guided": layout.GUIDED, "baseline": layout.PLAIN}
 RUN_FILES = (layout.PARAMS, layout.METRICS, layout.REPORT, layout.STAMP, *MODELS.values())
 SERVING_NEEDS = (
-    "imagecodecs numpy pandas pillow pydantic pyyaml safetensors tifffile timm torch torchvision"
+    "imagecodecs numpy pandas pillow pydantic pyyaml safetensors scipy tifffile timm torch "
+    "torchvision"
 )
 MEDICAL_NEEDS = "h5py nibabel pydicom pyjpegls pynrrd"
 
@@ -61,7 +62,8 @@ def open_registry(settings: Settings, home: Path) -> Iterator[Registry]:
     """Connect to the store, as the project's only writer of model versions."""
     with store.connect(settings, home) as client, store.lock(home, "publish"):
         experiment = experiment_id(client, settings, home)
-        yield Registry(client, experiment, settings.tracking.model, project_id(home))
+        has_served = bool(Ledger.load(home).champions)
+        yield Registry(client, experiment, settings.tracking.model, project_id(home), has_served)
 
 
 def rebuild(registry: Registry, home: Path) -> None:
@@ -89,12 +91,13 @@ def _log(registry: Registry, folder: Path, key: str, commit: str, name: str | No
     models = {role: folder / path for role, path in MODELS.items()}
     name = name or f"{settings.method}-{key[:6]}"
     tags = {KEY_TAG: key, COMMIT_TAG: commit, **_origin(folder), **_verdicts(metrics)}
-    tags[PROJECT_TAG] = registry.project
+    weights = files.hash_folder(models["guided"], (layout.MODEL_WEIGHTS, layout.FROZEN_WEIGHTS))
+    tags |= {PROJECT_TAG: registry.project, WEIGHTS_TAG: weights}
     with mlflow.start_run(experiment_id=registry.experiment, run_name=name, tags=tags) as run:
         mlflow.log_params(params_of(settings))
         points = []
         for section, figures in metrics.items():
-            points += metrics_of(figures, models.get(section), f"{section}.")
+            points += metrics_of(dict(config.flatten(figures)), models.get(section), f"{section}.")
         registry.client.log_batch(run.info.run_id, points)
         for path in (layout.REPORT, layout.METRICS):
             mlflow.log_artifact(str(folder / path))

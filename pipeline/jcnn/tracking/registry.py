@@ -1,9 +1,9 @@
 """A project's model in MLflow's registry: its versions, their runs, and the champion."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from jcnn.errors import JcnnError
 
@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
     from mlflow.entities.model_registry import ModelVersion
 
+T = TypeVar("T")
 CHAMPION = "champion"
-KEY_TAG, PROJECT_TAG = "jcnn.run_key", "jcnn.project"
+KEY_TAG, PROJECT_TAG, WEIGHTS_TAG = "jcnn.run_key", "jcnn.project", "jcnn.weights_hash"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Version:
         """The hash of the run's settings and outcome, which is the same in any store."""
         return self.run.data.tags[KEY_TAG]
 
+    @property
+    def weights(self) -> str:
+        """The hash of its weights, which paths, thresholds and names leave alone."""
+        return self.run.data.tags.get(WEIGHTS_TAG, self.key)
+
 
 @dataclass(frozen=True)
 class Registry:
@@ -38,20 +44,22 @@ class Registry:
     experiment: str
     name: str
     project: str  # Other projects on a server may use the same name, and their versions are theirs.
+    has_served: bool  # Whether this project has ever had a champion.
 
     def uri(self, version: Version) -> str:
         return f"models:/{self.name}/{version.number}"
 
     def find(self, key: str) -> Version | None:
-        """Return the run's version, if all of it reached the store and is still there."""
+        """Return the run's version, if all of it reached the store."""
         for run in self._runs(key):
             for version in self._versions_of(run):
-                if run.info.status == "FINISHED" and self._has_files(version.version):
+                if run.info.status == "FINISHED":
+                    self.require_files(str(version.version))
                     return Version(str(version.version), run)
         return None
 
     def discard(self, key: str) -> None:
-        """Remove what is left of a run that was cut short or has lost its model."""
+        """Remove what is left of a run that was cut short, or whose version was deleted."""
         for run in self._runs(key):
             for version in self._versions_of(run):
                 self.client.delete_model_version(self.name, version.version)
@@ -75,34 +83,46 @@ class Registry:
         return sorted(filter(None, found), key=lambda version: int(version.number))
 
     def aliases(self) -> dict[str, str]:
-        import mlflow
-
-        try:
-            model = self.client.get_registered_model(self.name)
-        except mlflow.MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-            return {}
-        return {alias: str(number) for alias, number in model.aliases.items()}
+        model = _if_it_exists(self.client.get_registered_model, self.name)
+        return {alias: str(number) for alias, number in model.aliases.items()} if model else {}
 
     def champion(self) -> Version | None:
-        number = self.aliases().get(CHAMPION)
-        if number is None or not self._has_files(number):
+        """None also where `mlflow gc` has taken its run, which can then be logged again."""
+        if (number := self.aliases().get(CHAMPION)) is None:
             return None
-        if version := self._with_run(self.client.get_model_version(self.name, number)):
+        stored = self.client.get_model_version(self.name, number)
+        if version := self._with_run(stored):
+            self.require_files(number)
             return version
+        if self.has_served and stored.run_id and not self._run_of(stored):
+            return None
         raise JcnnError(
             f"The champion of {self.name}, version {number}, is not from this project. "
             "Set tracking.model to a name of its own."
         )
 
+    def require_files(self, number: str) -> None:
+        """Files that cannot be seen may only be out of reach, so they are never given up."""
+        import mlflow
+
+        place = self.client.get_model_version_download_uri(self.name, number)
+        if not mlflow.artifacts.list_artifacts(place):
+            raise JcnnError(
+                f"The files of version {number} of {self.name} cannot be seen at {place}. Nothing "
+                "was changed. Mount or restore MLflow's artifact folder. If they are lost for "
+                "good, delete that version in MLflow, and jcnn logs its run again."
+            )
+
     def promote(self, version: Version) -> None:
+        self.require_files(version.number)
         self.client.set_registered_model_alias(self.name, CHAMPION, version.number)
 
     def tag(self, version: Version, tags: Mapping[str, str]) -> None:
+        """A deleted run takes no tag. The ledger holds them all the same."""
         from mlflow.entities import RunTag
 
-        self.client.log_batch(version.run.info.run_id, tags=[RunTag(*tag) for tag in tags.items()])
+        if (run := version.run.info).lifecycle_stage == "active":
+            self.client.log_batch(run.run_id, tags=[RunTag(*tag) for tag in tags.items()])
         version.run.data.tags.update(tags)
 
     def _runs(self, key: str) -> list["Run"]:
@@ -114,12 +134,20 @@ class Registry:
         return [version for version in versions if version.name == self.name]
 
     def _with_run(self, version: "ModelVersion") -> Version | None:
-        run = self.client.get_run(version.run_id) if version.run_id else None
+        run = self._run_of(version)
         ours = run and run.data.tags.get(PROJECT_TAG) == self.project
         return Version(str(version.version), run) if run and ours else None
 
-    def _has_files(self, number: str) -> bool:
-        import mlflow
+    def _run_of(self, version: "ModelVersion") -> "Run | None":
+        return _if_it_exists(self.client.get_run, version.run_id) if version.run_id else None
 
-        place = self.client.get_model_version_download_uri(self.name, number)
-        return bool(mlflow.artifacts.list_artifacts(place))
+
+def _if_it_exists(get: Callable[[str], T], name: str) -> T | None:
+    import mlflow
+
+    try:
+        return get(name)
+    except mlflow.MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None

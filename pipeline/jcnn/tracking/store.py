@@ -3,7 +3,6 @@
 import os
 import re
 import sqlite3
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -23,6 +22,7 @@ DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
 SQLITE = "sqlite:///"
 DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
+FIRST_ANSWER_SECONDS = 10
 PLACES = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -38,7 +38,7 @@ MLFLOW_DEFAULTS = {
     # MLflow's own values wait four minutes for a server that is down.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "600",  # Weights can take minutes to upload.
     # The job runner starts nine more processes, which the UI does not need.
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
 }
@@ -139,6 +139,8 @@ def connect(settings: Settings, home: Path) -> Iterator["MlflowClient"]:
     try:
         if uri.startswith(DATABASE_SERVERS):  # MLflow would retry one that is down for minutes.
             sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
+        if uri.startswith("http"):
+            _knock(uri)
         yield mlflow.MlflowClient()
     except (mlflow.MlflowException, sqlalchemy.exc.SQLAlchemyError) as error:
         cause = without_password(str(error))
@@ -152,14 +154,15 @@ def connect(settings: Settings, home: Path) -> Iterator["MlflowClient"]:
         ) from None
 
 
-def serve_ui(settings: Settings, home: Path, port: int) -> None:
-    """Become the MLflow UI on the project's store, listening on loopback."""
-    uri = tracking_uri(settings, home)
-    command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", uri]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    os.chdir(home)
-    os.execv(sys.executable, command)
+def _knock(server: str) -> None:
+    """Learn soon that a server is silent. Any answer will do, as the requests that follow tell."""
+    from mlflow.utils.credentials import get_default_host_creds
+    from mlflow.utils.rest_utils import http_request
+
+    patience = min(FIRST_ANSWER_SECONDS, int(os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"]))
+    http_request(get_default_host_creds(server), "/health", "GET", timeout=patience)
 
 
 def _sqlite(path: Path) -> str:
-    return SQLITE + path.as_posix()
+    """SQLAlchemy reads the path as part of a URL."""
+    return SQLITE + path.as_posix().replace("%", "%25").replace("?", "%3F")

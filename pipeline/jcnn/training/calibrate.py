@@ -1,44 +1,78 @@
-"""Give a trained model the decision thresholds that the settings ask for. Nothing is trained."""
+"""Tell a trained model how sure to be, what is familiar, and where to decide."""
 
 import shutil
 from pathlib import Path
 
-from jcnn import files, layout
+import numpy as np
+import torch
+from torch import Tensor
+
+from jcnn import files
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
-from jcnn.plan import MasksPlan
+from jcnn.data.features import use_store
+from jcnn.device import choose_device
+from jcnn.models.classifier import Classifier
+from jcnn.models.familiarity import Familiar, Familiarity
+from jcnn.plan import ModelPlan
+from jcnn.training.outputs import outputs
+from jcnn.training.temperature import fit_temperature
 from jcnn.training.thresholds import thresholds_for_recall
+
+FEWEST_DESCRIBED, MOST_DESCRIBED, DESCRIBED_A_CLASS = 500, 3000, 20
+FOLDS = 5
+# Quantiles of the novelty of held-out images. Validation images alone support a lower one, which
+# counts where a fine-tuned network knows its training images too well.
+USUAL, RARE, RARE_IN_VALIDATION = 0.9, 0.99, 0.95
 
 
 def calibrate(
-    trained: Path, out: Path, dataset: Dataset, plan: MasksPlan, recall: float | None
+    trained: Path,
+    out: Path,
+    dataset: Dataset,
+    plan: ModelPlan,
+    no_evidence: list[str],
+    recall: float | None,
 ) -> None:
     """Write the model folder `trained` to `out`, with thresholds if a recall is asked for."""
-    spec = files.read_json(trained / layout.MODEL_SPEC)
+    model, device = Classifier.load(trained), choose_device(plan.device)
+    use_store(model, dataset.cache_dir, device)
+    spec, val = model.spec, selection.split_rows(dataset, "val")
+    logits, held_out = (part.cpu() for part in outputs(model, dataset, val, device))
+    targets = dataset.targets[val]
+    spec.temperature = fit_temperature(logits.numpy(), targets, multilabel=spec.multilabel)
     if recall is not None:
-        spec["thresholds"] = _thresholds(trained, dataset, plan, recall)
+        probabilities = model.probabilities(logits / spec.temperature).numpy()
+        spec.thresholds = thresholds_for_recall(
+            recall, probabilities, targets, dataset, no_evidence
+        )
+
+    rows = _described(dataset, np.array(plan.rows))
+    embeddings = outputs(model, dataset, rows, device)[1].cpu()
+    units = dataset.manifest["unit"].to_numpy()[rows]
+    model.familiarity, spec.familiar = fit_familiarity(embeddings, units, held_out)
     with files.atomic(out) as draft:
         shutil.copytree(trained, draft, copy_function=files.link_or_copy)
-        files.write_json(draft / layout.MODEL_SPEC, spec)
+        model.save_calibration(draft)
 
 
-def _thresholds(
-    trained: Path, dataset: Dataset, plan: MasksPlan, recall: float
-) -> dict[str, float]:
-    # PyTorch takes seconds to import, and most runs set no recall.
-    import torch
+def fit_familiarity(
+    embeddings: Tensor, units: np.ndarray, held_out: Tensor
+) -> tuple[Familiarity, Familiar]:
+    """Validation images are too few for a rare quantile, so training units are left out in turn."""
+    fitted, folds = Familiarity.fit(embeddings), selection.folds(units, FOLDS)
+    samples = [fitted(held_out)]
+    if (np.bincount(folds) <= len(units) - 2).all():
+        sides = (torch.from_numpy(folds == fold) for fold in np.unique(folds))
+        samples += [Familiarity.fit(embeddings[~side])(embeddings[side]) for side in sides]
+    pooled = np.quantile(torch.cat(samples), (USUAL, RARE))
+    usual, limit = np.maximum(pooled, np.quantile(samples[0], (USUAL, RARE_IN_VALIDATION))).clip(1)
+    length, directions = fitted.basis.shape
+    return fitted, Familiar(length=length, directions=directions, usual=usual, limit=limit)
 
-    from jcnn.data.features import use_store
-    from jcnn.data.source import chunks
-    from jcnn.device import choose_device, to_unit_range
-    from jcnn.models.classifier import load_model
 
-    model, device = load_model(trained), choose_device(plan.device)
-    dataset, rows = dataset.at(plan.size), selection.split_rows(dataset, "val")
-    use_store(model, dataset.cache_dir, device)
-    batches = (to_unit_range(device.upload(dataset.images(b))) for b in chunks(rows, plan.size))
-    logits = torch.cat([model.infer(images, device).logits for images in batches])
-    probabilities = model.probabilities(logits).cpu().numpy()
-    return thresholds_for_recall(
-        recall, probabilities, dataset.targets[rows], dataset, plan.no_evidence
-    )
+def _described(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Take the classes in turn, so that a rare one is familiar too."""
+    rows = rows[np.argsort(selection.lots(dataset, rows, 0))]
+    count = np.clip(DESCRIBED_A_CLASS * len(dataset.classes), FEWEST_DESCRIBED, MOST_DESCRIBED)
+    return rows[selection.in_turns(selection.strata(dataset.targets)[rows])][:count]

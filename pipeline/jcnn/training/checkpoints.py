@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from jcnn.data.batches import Batches
-from jcnn.models.classifier import Check, Classifier, Spec, is_right
+from jcnn.models.classifier import Classifier, is_right
+from jcnn.models.spec import Check, Spec
 from jcnn.training.loop import diverged
 
 LUCKY_IMAGES = 2  # An earlier checkpoint that leads by less than this many images was lucky.

@@ -12,7 +12,8 @@ from jcnn.data.batches import Batches
 from jcnn.data.source import Source
 from jcnn.device import images_a_batch
 from jcnn.models.backbones import create_backbone
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
+from jcnn.models.spec import Spec
 from jcnn.plan import ModelPlan
 from jcnn.training.checkpoints import Checkpoints
 

@@ -10,8 +10,9 @@ from jcnn.data import selection
 from jcnn.data.batches import Batches
 from jcnn.data.features import FeatureStore
 from jcnn.data.source import Source
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
 from jcnn.models.looks import create_look
+from jcnn.models.spec import Spec
 from jcnn.models.token_heads import PeakHead, TokenHead
 from jcnn.plan import ModelPlan
 from jcnn.training import erasure
@@ -115,7 +116,10 @@ class FrozenFit:
             min((fit(scale, penalty) for penalty in PENALTIES), key=brier)
             for scale in _scales(vectors, len(self._look.encoder.depths))
         )
-        head.start_from(*(all_blocks if brier(all_blocks) < CLEARLY * brier(last) else last))
+        chosen, halfway = last, ((last[0] + all_blocks[0]) / 2, (last[1] + all_blocks[1]) / 2)
+        for deeper in (halfway, all_blocks):
+            chosen = deeper if brier(deeper) < CLEARLY * brier(chosen) else chosen
+        head.start_from(*chosen)
 
     def _nuisance(self, head: TokenHead, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the directions that the head must not read."""

@@ -14,13 +14,13 @@ import torch
 from jcnn import files
 from jcnn.training import distributed
 
-FEWEST_SECONDS = 2.0
-WORK_A_SAVE = 60  # Saving takes at most one part in this many of the time.
+FEWEST_SECONDS, MOST_SECONDS = 2.0, 30.0
+WORK_A_SAVE = 60  # Between those two, saving takes one part in this many of the time.
 ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 class Resume:
-    """The saved state of the run that `key` stands for: its data, masks, settings and code."""
+    """The saved state of the run that `key` stands for."""
 
     def __init__(self, cache: Path, key: str) -> None:
         self._path = cache / "resume" / key / "state.pt"
@@ -38,7 +38,7 @@ class Resume:
         with files.atomic(self._path) as draft:
             draft.write_bytes(saved.getbuffer())
         now = time.monotonic()
-        self._due = now + max(FEWEST_SECONDS, WORK_A_SAVE * (now - started))
+        self._due = now + min(max(FEWEST_SECONDS, WORK_A_SAVE * (now - started)), MOST_SECONDS)
 
     def clear(self) -> None:
         """Delete this run's state, and that of runs which nobody came back to."""

@@ -11,7 +11,8 @@ from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.source import Source
 from jcnn.device import Device, choose_device
-from jcnn.models.classifier import Classifier, Spec
+from jcnn.models.classifier import Classifier
+from jcnn.models.spec import Spec
 from jcnn.plan import ModelPlan
 from jcnn.training import distributed
 from jcnn.training.checkpoints import Checkpoints

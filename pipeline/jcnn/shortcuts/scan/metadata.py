@@ -8,9 +8,9 @@ import pandas as pd
 
 from jcnn.data.dataset import Dataset
 from jcnn.data.threads import in_threads
+from jcnn.errors import listed
 from jcnn.intake import provenance
 from jcnn.intake.spare_columns import Column
-from jcnn.intake.values import listed
 from jcnn.shortcuts.scan.findings import Kind
 from jcnn.shortcuts.scan.search import Candidate, Search, best_cut
 

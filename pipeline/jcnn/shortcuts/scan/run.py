@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from jcnn.data.dataset import Dataset
+from jcnn.errors import listed
 from jcnn.intake.spare_columns import Column
-from jcnn.intake.values import listed
 from jcnn.masks.object_finder import ObjectFinder
 from jcnn.shortcuts.scan import fixed_marks, marks, metadata, moving_marks, scenery, whole_picture
 from jcnn.shortcuts.scan.findings import Finding, Scan
