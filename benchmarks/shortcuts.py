@@ -32,6 +32,12 @@ def call(folder, *command):
     subprocess.run([str(word) for word in command], cwd=folder, check=True)
 
 
+def share_features(project, work):
+    for folder in (features := work / "cache/features", project / ".jcnn/cache"):
+        folder.mkdir(parents=True, exist_ok=True)
+    (project / ".jcnn/cache/features").symlink_to(features)
+
+
 def holdout_gap(data, answers):
     """Return accuracy where the shortcut agrees less that where it misleads, balanced by class."""
     truth = pd.read_csv(data / "truth.csv").set_index("image")
@@ -75,7 +81,7 @@ def main():
     variants = {"default": []} | {name: ABLATIONS[name] for name in chosen}
 
     keep_freed_memory()
-    (features := options.work / "cache/features").mkdir(parents=True, exist_ok=True)
+    options.work.mkdir(parents=True, exist_ok=True)
     record = options.work / "results.jsonl"
     record.touch()
     done = [json.loads(line) for line in record.read_text().splitlines()]
@@ -84,8 +90,7 @@ def main():
         if not project.exists():
             cases.make(case, data, seed)
             cases.create_project(data, seed)
-            (project / ".jcnn/cache").mkdir(parents=True, exist_ok=True)
-            (project / ".jcnn/cache/features").symlink_to(features)
+            share_features(project, options.work)
         for variant, changes in variants.items():
             run = {"case": case, "variant": variant, "seed": seed}
             if not any(run.items() <= row.items() for row in done):

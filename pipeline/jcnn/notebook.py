@@ -15,6 +15,7 @@ from PIL import Image
 
 from jcnn import config, layout
 from jcnn.adapters.load import open_model
+from jcnn.annotations.pictures import orientation_of, turned
 from jcnn.config import Settings
 from jcnn.data.dataset import Dataset
 from jcnn.data.images import window
@@ -45,13 +46,17 @@ class Model(Classifier):
 
     def explain(self, image: OneImage, method: str = "a-ace", **options: Any) -> np.ndarray:
         """Return a map at the image's own size. The options are those of `jcnn.attribute`."""
-        (_, pixels), *others = read_fitted(image, self.spec.size, self.spec.grey_scale)
+        is_file = isinstance(image, str | os.PathLike)
+        found = list(read_fitted(image, self.spec.size, self.spec.grey_scale))
+        if len(found) != 1 or (is_file and Path(str(image)).is_dir()):
+            raise DataError("explain takes one image. `jcnn explain` takes folders and volumes.")
+        name, pixels = found[0]
         if isinstance(pixels, DataError):
             raise pixels
-        if others:
-            raise DataError("explain takes one image. `jcnn explain` takes folders and volumes.")
-        is_file = isinstance(image, str | os.PathLike)
-        own = read_header(Path(str(image))).size if is_file else as_picture(image).size[::-1]
+        if is_file:
+            own = read_header(Path(name)).size
+        else:
+            own = turned((stored := as_picture(image)).size[::-1], orientation_of(stored))
         (device := choose_device()).place(self)
         picture = to_unit_range(device.upload(pixels[None, *window(own, self.spec.size)].copy()))
         heat = Image.fromarray(attribute(open_model(self), picture[0], method, **options))

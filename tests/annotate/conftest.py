@@ -6,7 +6,6 @@ from PIL import Image
 
 from jcnn import layout
 from jcnn.annotate import launch
-from jcnn.annotate.hints import Estimates, Heatmaps
 from jcnn.annotate.server import create_app
 from tests.folders import Project, save
 
@@ -14,11 +13,13 @@ from tests.folders import Project, save
 class Studio(Project):
     """A project in the working directory, and the requests that the page would make of it."""
 
-    def start(self, **data):
-        save(self.root / layout.PARAMS, self.settings(**data).model_dump(mode="json"))
+    def start(self, model=None, sam=None, **data):
+        """Without `sam`, clicks select nothing. `model` changes that section of the settings."""
+        settings = self.settings(**data).model_dump(mode="json")
+        save(self.root / layout.PARAMS, settings | {"model": settings["model"] | (model or {})})
         self.session = launch.open_session()
-        hints = Estimates(self.root), Heatmaps(self.root)
-        self.app = create_app(self.session, *hints, finish=lambda: None)
+        self.aids = launch.gather_aids(self.session, sam or str(self.root / "no weights"))
+        self.app = create_app(self.session, self.aids, finish=lambda: None)
         self.client = self.app.test_client()
         return self
 
@@ -39,10 +40,11 @@ class Studio(Project):
         return self
 
     def listed(self, which="waiting", find=""):
-        return self.client.get("/queue", query_string={"find": find}).json[which]
+        tasks = self.client.get("/queue").json[which]
+        return [task for task in tasks if find in f"{task['image']} {task['label']}"]
 
     def address(self, words):
-        (task,) = self.listed("waiting", words) + self.listed("saved", words)
+        (task,) = self.client.get("/search", query_string={"find": words}).json["found"]
         return f"/tasks/{task['id']}"
 
     def get(self, words, kind):

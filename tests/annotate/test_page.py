@@ -1,53 +1,10 @@
-"""The page in a real browser."""
+"""The page's tools and keys."""
 
-from contextlib import contextmanager
-from threading import Thread
-
+import pytest
 from playwright.sync_api import expect
-from werkzeug.serving import make_server
 
+from tests.annotate.pages import SIZE, opened
 from tests.folders import agree_to_an_edge_pixel, block
-
-SIZE = (60, 100)
-
-
-class Page:
-    def __init__(self, tab):
-        self.tab = tab
-
-    def press(self, *keys):
-        for key in keys:
-            self.tab.keyboard.press(key)
-            self.tab.wait_for_selector("body[aria-busy=false]")
-
-    def drag(self, *points, button="left"):
-        """Move the mouse through these pixels of the image."""
-        sheet = self.tab.locator("#sheet").bounding_box()
-        scale = sheet["width"] / SIZE[1]
-        for number, (x, y) in enumerate(points):
-            self.tab.mouse.move(sheet["x"] + x * scale, sheet["y"] + y * scale)
-            if number == 0:
-                self.tab.mouse.down(button=button)
-        self.tab.mouse.up(button=button)
-
-    @property
-    def name(self):
-        return self.tab.text_content("#name")
-
-
-@contextmanager
-def opened(studio, browser):
-    server = make_server("127.0.0.1", 0, studio.start().app, threaded=True)
-    Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-    faults, home = [], f"http://127.0.0.1:{server.port}/"
-    with browser.new_page(viewport={"width": 1280, "height": 720}) as tab:
-        tab.on("pageerror", lambda error: faults.append(error))
-        tab.on("request", lambda sent: sent.url.startswith(home) or faults.append(sent.url))
-        tab.goto(home)
-        tab.wait_for_selector("body[aria-busy=false] #viewport")
-        yield Page(tab)
-    server.shutdown()
-    assert faults == []
 
 
 def test_every_tool_draws_where_the_pointer_is(studio, browser):
@@ -69,7 +26,7 @@ def test_every_tool_draws_where_the_pointer_is(studio, browser):
         page.press("Enter")
         line = block(SIZE, 29, 29, 71, 31) & ~block(SIZE, 48, 0, 52, 60)
         assert agree_to_an_edge_pixel(studio.saved("dog/1.png"), line)
-        expect(page.tab.locator("#ending")).to_contain_text("No image waits")
+        expect(page.tab.locator("#none")).to_be_visible()
 
 
 def test_the_keyboard_alone_draws_skips_goes_back_and_corrects(studio, browser):
@@ -92,6 +49,7 @@ def test_the_keyboard_alone_draws_skips_goes_back_and_corrects(studio, browser):
         page.press("p", "c", "Enter")
         assert not list(studio.drawn.rglob("*.png"))
 
+        page.tab.on("dialog", lambda dialog: dialog.accept())
         page.press("/", "o", "k", "Enter", "n")
         expect(page.tab.locator("#classes")).to_contain_text("nothing to mark")
         assert studio.convert().no_evidence == ["ok"]
@@ -107,3 +65,65 @@ def test_odd_names_stay_text_and_a_failed_save_keeps_the_drawing(studio, browser
         blocker.unlink()
         page.press("Enter")
         assert studio.saved(odd)[30, 50]
+
+
+def test_a_circle_is_filled_and_an_outline_can_be_clicked(studio, browser):
+    with opened(studio.train_on("cat/1.png", "dog/1.png", size=SIZE), browser) as page:
+        page.drag((20, 10), (60, 10), (60, 50), (20, 50), (20, 11))
+        page.press("Enter", "o")
+        assert studio.saved("cat/1.png")[12:48, 22:58].all()
+        for corner in [(10, 10), (50, 10), (50, 40), (10, 40)]:
+            page.drag(corner)
+        page.press("Enter")  # It closes the outline, which is then seen before it is saved.
+        assert not (studio.drawn / "dog").exists()
+        page.press("Enter")
+        assert (studio.saved("dog/1.png") == block(SIZE, 10, 10, 50, 40)).all()
+
+
+def test_fingers_and_the_middle_button_zoom_and_pan_and_paint_nothing(studio, browser):
+    with opened(
+        studio.train_on("cat/1.png", "dog/1.png", size=SIZE), browser, has_touch=True
+    ) as page:
+        tab, touch = page.tab, page.tab.context.new_cdp_session(page.tab)
+        sheet, first = tab.locator("#sheet"), tab.locator("#sheet").bounding_box()
+        tab.click("[data-command=zoomIn]")
+        zoomed = sheet.bounding_box()
+        middles = [box["x"] + box["width"] / 2 for box in (first, zoomed)]
+        assert abs(middles[0] - middles[1]) < 10 < zoomed["width"] - first["width"]
+        page.drag((50, 30), (60, 30), button="middle")
+        assert sheet.bounding_box()["x"] > zoomed["x"] + 50
+        for kind, spread in (("touchStart", 40), ("touchMove", 80), ("touchEnd", 0)):
+            points = [{"x": 600 + side * spread, "y": 400, "id": side + 1} for side in (-1, 1)]
+            touch.send(
+                "Input.dispatchTouchEvent", {"type": kind, "touchPoints": points * bool(spread)}
+            )
+        assert sheet.bounding_box()["width"] > 1.5 * zoomed["width"]
+        expect(tab.locator("[data-command=undo]")).to_be_disabled()
+
+
+@pytest.mark.parametrize("width", [390, 768, 1024])
+def test_a_long_class_is_readable_in_a_narrow_window(studio, browser, width):
+    long = "invasive ductal carcinoma with medullary features grade three"
+    with opened(studio.train_on(f"{long}/1.png", "z/1.png"), browser, width=width) as page:
+        label = page.tab.locator("#label").bounding_box()
+        assert page.tab.text_content("#label") == long
+        assert 0 <= label["x"] < label["x"] + label["width"] <= width
+        assert page.tab.evaluate("document.documentElement.scrollWidth") == width
+        assert page.tab.locator("#sheet").bounding_box()["width"] > 300
+
+
+def test_search_opens_the_named_image_or_says_why_not(studio, browser):
+    studio.train_on("cat/1.png", "cat/11.png", "cat/oval.png", "dog/21.png", "dog/3.png", size=SIZE)
+    with opened(studio, browser) as page:
+        find = page.tab.locator("#find")
+        find.fill("1.png")
+        page.press("Enter")
+        assert page.name == "cat/1.png"
+        page.press("Space", "Enter")
+        assert (find.input_value(), page.tab.locator("#viewport").is_visible()) == ("", True)
+        before = page.name
+        find.fill("val.png")
+        page.press("Enter")
+        expect(page.tab.locator("#reasons")).to_contain_text("val.png is in the val split")
+        find.fill("")
+        assert page.name == before

@@ -111,7 +111,7 @@ def test_other_origins_hosts_files_and_bad_uploads_are_refused(studio):
     assert "not a picture" in client.put(f"{address}/mask", data=b"text").text
     assert client.put(f"{address}/mask", data=bytes(17 * 2**20)).status_code == 413
     assert files.hash_folder(studio.root) == before
-    assert studio.put("cat/1", LEFT, headers={"Origin": "http://localhost"}).status_code == 204
+    assert studio.put("cat/1", LEFT, headers={"Origin": "http://localhost"}).status_code == 200
 
 
 def test_data_that_would_stop_a_run_stops_the_page(studio):

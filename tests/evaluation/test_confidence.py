@@ -10,6 +10,7 @@ from jcnn.evaluation.metrics import calibration_error
 from jcnn.evaluation.predict import classify
 from jcnn.training.temperature import fit_temperature
 from tests import toy
+from tests.folders import turned_exif
 
 
 def fresh(count, backdrop=None):
@@ -75,6 +76,12 @@ def test_an_image_gets_one_answer_in_any_form(calibrated, tmp_path):
     assert {(len(table), table["p_disc"][0]) for table in tables} == {(1, tables[0]["p_disc"][0])}
     with pytest.raises(DataError, match="not normalised"):
         jcnn.predict(calibrated, planes - 0.5)
+
+
+def test_a_turned_photo_is_explained_upright_from_its_file_and_from_memory(calibrated, tmp_path):
+    fresh(2)[0].resize((96, 48)).save(path := tmp_path / "phone.jpg", exif=turned_exif(6))
+    maps = [calibrated.explain(image, "gradcam") for image in (path, Image.open(path))]
+    assert maps[0].shape == maps[1].shape == (96, 48)
 
 
 def test_an_open_jpeg_is_left_at_its_own_size(calibrated, tmp_path):

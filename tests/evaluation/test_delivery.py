@@ -23,3 +23,10 @@ def test_only_a_wholesale_contradiction_is_named(biased, calibrated, new, relabe
     dataset.targets = dataset.targets ^ relabelled(rows)[:, None]
     found = contradiction(calibrated, dataset, new(rows), choose_device())
     assert found is None if said is None else said in found
+
+
+def test_an_exchange_is_named_even_on_unfamiliar_images(biased, calibrated):
+    (wary := copy.deepcopy(calibrated)).spec.familiar.limit = 0
+    dataset, is_new = copy.copy(biased.dataset), np.arange(len(biased.dataset)) % 2 == 0
+    dataset.targets = dataset.targets ^ is_new[:, None]
+    assert "new images" in contradiction(wary, dataset, is_new, choose_device())

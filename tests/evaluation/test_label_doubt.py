@@ -20,6 +20,14 @@ def test_flipped_labels_lead_and_get_their_true_class(classes):
     assert np.mean(suggested.argmax(1)[:18] == labels[:18]) >= 0.9
 
 
+def test_a_rare_class_is_not_doubted_for_being_rare():
+    rare = np.arange(600) < 30
+    vectors = np.random.default_rng(0).normal(size=(600, 40)) + 4.5 * rare[:, None] * np.eye(40)[0]
+    targets = np.stack([~rare, rare], 1)
+    doubt = doubt_labels(vectors + 3, targets, np.arange(600), multilabel=False).doubt
+    assert (doubt[rare] > 0.5).sum() <= 4
+
+
 def test_a_patients_other_images_do_not_vouch_for_a_wrong_label():
     vectors, labels = (part.repeat(8, 0) for part in clusters(2, 60))
     units = np.arange(60).repeat(8)

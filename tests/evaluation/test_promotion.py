@@ -124,6 +124,13 @@ def test_real_twins_are_told_apart_whatever_the_champions_input_size(biased, twi
     assert not judge(twins.guided, twins.plain)
 
 
+def test_a_threshold_that_ruins_the_answers_loses_though_the_weights_are_the_same(biased, twins):
+    (eager := copy.deepcopy(twins.guided)).spec.thresholds = {"disc": 0.0}
+    settings = toy.settings(biased.folder)
+    found = compare(twins.guided, eager, settings, biased.dataset, biased.evidence)
+    assert "cross drops" in verdict(found).reason
+
+
 def test_a_champion_is_scored_by_class_name_and_is_wrong_on_a_new_class(biased, twins):
     only_discs = Classifier(Spec(backbone="small", classes=["disc"], size=biased.dataset.size))
     settings = toy.settings(biased.folder)

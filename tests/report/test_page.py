@@ -10,6 +10,7 @@ import torch
 
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.models.classifier import Classifier
+from jcnn.report import decision
 from jcnn.shortcuts.scan.sources import scan_dataset
 from tests import toy
 
@@ -66,6 +67,14 @@ def test_a_model_with_a_shortcut_is_not_recommended(evaluation, show):
     assert "No: it uses a shortcut" in tab.locator("#trust").inner_text()
     assert "jcnn annotate" in tab.locator("#next").inner_text()
     assert "retrain" not in tab.locator("#next").inner_text()
+
+
+def test_a_model_that_fails_on_another_site_is_not_recommended(evaluation):
+    site = {"site-b": guessing(evaluation, 2).guided}
+    guided, plain = (replace(one, external=site) for one in evaluation.results().values())
+    failed = replace(evaluation, guided=guided, baseline=plain)
+    assert "much worse on site-b" in decision.trust(failed)[1][0]
+    assert "like those of site-b" in decision.next_steps(failed)[0]
 
 
 def test_the_gap_has_one_value_in_the_sentence_the_table_and_the_metrics(evaluation, show):

@@ -56,16 +56,18 @@ def test_a_first_model_that_is_flagged_or_guesses_is_not_put_in_service(home):
     assert "better than chance" in offer(home, "b", beats_chance=0)
     assert state(home) == ({}, 2)
     assert offer(home, "c", beats_chance=1).startswith("Promoted version 3")
+    assert "better than chance" in offer(home, "d", beats_chance=0)
     assert list(home.parent.iterdir()) == [home]
 
 
 def test_withdrawn_weights_stay_out_under_any_other_run_until_promoted(home):
-    offer(home, "a"), offer(home, "b")
+    offer(home, "a"), offer(home, "b"), offer(home, "b again", "b")
+    assert "same weights" in champion.roll_back(home)
     champion.roll_back(home)
     prune(home, 0, cache=False)
     assert "`jcnn rollback` withdrew" in offer(home, "moved", "b", beats_chance=1)
     assert state(home)[0] == {"champion": "1"}
-    champion.promote(home, 3)
+    champion.promote(home, 4)
     assert Ledger.load(home).withdrawn == []
 
 

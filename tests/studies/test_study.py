@@ -109,7 +109,7 @@ def cluster(project):
 def test_a_ray_worker_killed_mid_cell_resumes_it(project, cluster):
     address, head, environment = cluster
     (project.folder / "studies/far.yaml").write_text("vary: {method: [cnn]}\nseeds: [1, 2]")
-    changes = [f"--set=study.ray={address}", "--set=train.steps=500"]
+    changes = [f"--set=study.ray={address}", "--set=train.steps=300"]
     with subprocess.Popen(
         ["jcnn", "study", "far", *changes], cwd=project.folder, env=environment
     ) as study:
@@ -126,7 +126,7 @@ def test_a_ray_worker_killed_mid_cell_resumes_it(project, cluster):
 
 def test_training_survives_kill_9_and_runs_on_two_processes(project):
     params = project.folder / "params.yaml"
-    params.write_text(params.read_text().replace("steps: 60", "steps: 500"))
+    params.write_text(params.read_text().replace("steps: 60", "steps: 300"))
     weights = project.folder / "build/trained/plain/model.safetensors"
     command = "dvc", "repro", "train_plain"
     with subprocess.Popen(
@@ -141,7 +141,7 @@ def test_training_survives_kill_9_and_runs_on_two_processes(project):
     assert "Resuming" not in project.run("python", "-m", "stages.train_plain")
     assert weights.read_bytes() == resumed
 
-    text = params.read_text().replace("steps: 500", "steps: 30")
+    text = params.read_text().replace("steps: 300", "steps: 30")
     params.write_text(text.replace("processes: 1", "processes: 2"))
     project.run(*command)
     history = pd.read_json(weights.with_name("model.json"), typ="series")["history"]

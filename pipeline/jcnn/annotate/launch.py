@@ -11,18 +11,19 @@ import pandas as pd
 from werkzeug.serving import make_server
 
 from jcnn import config, layout
+from jcnn.annotate.clicks import Selector
 from jcnn.annotate.hints import Estimates, Heatmaps
-from jcnn.annotate.server import create_app
+from jcnn.annotate.proposals import Proposer
+from jcnn.annotate.server import Aids, create_app
 from jcnn.annotate.session import Session
+from jcnn.annotate.training import Training, version_masks
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
-from jcnn.errors import DataError, JcnnError
+from jcnn.errors import DataError
 from jcnn.intake.convert import convert
 from jcnn.intake.output import read_problems
 from jcnn.intake.problems import describe
-from jcnn.project import history
 from jcnn.report.spreadsheet import write_csv
-from jcnn.tracking import store
 
 
 def open_session() -> Session:
@@ -49,29 +50,32 @@ def write_ranking(session: Session, path: Path) -> int:
     return len(rows)
 
 
-def serve(session: Session, port: int, *, browser: bool) -> None:
-    """Serve the page until it is finished or the process is told to stop."""
+def gather_aids(session: Session, sam: str) -> Aids:
+    home, selector = layout.home(), Selector(sam)
+    estimates = Estimates(home)
+    session.put_first(lambda task: task.is_artefact and estimates.carries_mark(task))
+    proposer = Proposer(session, estimates)
+    return Aids(proposer, selector, Heatmaps(home), Training(home), home / layout.REPORT)
+
+
+def serve(session: Session, port: int, sam: str, *, view: str, browser: bool) -> None:
+    """Serve the page until it is finished or the process is told to stop.
+
+    Args:
+        view: What the page opens on: "", "#artefacts" or "#unsure".
+    """
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    home = layout.home()
-    app = create_app(session, Estimates(home), Heatmaps(home), lambda: server.shutdown())
+    aids = gather_aids(session, sam)
+    app = create_app(session, aids, lambda: server.shutdown())
     server = make_server("127.0.0.1", port, app, threaded=True)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
-    address = f"http://127.0.0.1:{server.port}"
+    address = f"http://127.0.0.1:{server.port}/{view}"
     print(f"Draw at {address} (Ctrl+C stops it).", flush=True)
     if browser:
         Thread(target=webbrowser.open, args=[address], daemon=True).start()
     server.serve_forever()
-    if layout.DRAWN.is_dir():
-        _version(home)
-        print(f"DVC has versioned {layout.DRAWN}. Run `dvc repro` to train on its masks.")
-
-
-def _version(home: Path) -> None:
-    try:
-        with store.turn(home), history.open_dvc(home) as repository:
-            repository.add(str(home / layout.DRAWN), relink=False)
-    except JcnnError as error:
-        raise JcnnError(
-            f"The masks are saved, but not versioned. Run `dvc add {layout.DRAWN}`.\n{error}"
-        ) from None
+    aids.selector.close()
+    aids.training.wait()
+    if version_masks(layout.home()):
+        print(f"DVC has versioned {layout.DRAWN}. `dvc repro` trains on any new masks.")

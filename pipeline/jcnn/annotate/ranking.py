@@ -1,6 +1,6 @@
 """The order in which images are offered for drawing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from jcnn import files
 from jcnn.annotations.shapes import UNNAMED
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
+from jcnn.intake.drawn import ARTEFACT
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +18,7 @@ class Task:
     Attributes:
         id: The same for as long as the image's name, content and label are.
         row: Its place in the data set.
-        plane: The label if the data has several an image, and else `UNNAMED`.
+        plane: The label if the data has several an image, and else `UNNAMED`; or `ARTEFACT`.
         size: The upright image's own height and width.
         marked: Whether it had a mask when the data set was converted.
     """
@@ -31,6 +32,19 @@ class Task:
     plane: str
     size: tuple[int, int]
     marked: bool
+
+    @property
+    def is_artefact(self) -> bool:
+        return self.plane == ARTEFACT
+
+
+def for_artefacts(tasks: list[Task], dataset: Dataset) -> list[Task]:
+    """Return a task for the artefacts of each of these tasks' images, in the same order."""
+    marked = selection.has_drawn_mask(dataset.of_artefacts())
+    return [
+        replace(task, id=f"{task.id}-a", plane=ARTEFACT, marked=bool(marked[row]))
+        for row, task in {task.row: task for task in tasks}.items()
+    ]
 
 
 def rank(dataset: Dataset, seed: int) -> list[Task]:

@@ -2,41 +2,59 @@
 
 import io
 from collections.abc import Callable
-from itertools import islice
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from flask import Flask, Response, abort, jsonify, request
 from matplotlib import colormaps
 from PIL import Image
+from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 
-from jcnn.annotate.hints import Estimates, Heatmaps
+from jcnn.annotate import listing
+from jcnn.annotate.clicks import Prompt, Selector
+from jcnn.annotate.hints import Heatmaps
+from jcnn.annotate.proposals import Proposer
 from jcnn.annotate.ranking import Task
-from jcnn.annotate.session import Session, stretch, working_size
+from jcnn.annotate.session import Conflict, Session, stretch, working_size
+from jcnn.annotate.training import Training
 from jcnn.annotations import pictures
-from jcnn.annotations.names import folded
 from jcnn.annotations.reading import parsing
 from jcnn.errors import DataError, JcnnError
+from jcnn.report.gallery import draw
 
-MOST_LISTED = 30
+AHEAD = 2  # Images that are encoded before their turn.
 LARGEST_UPLOAD = 16 * 2**20
 NOTHING = "", 204
+POLICY = "Content-Security-Policy"
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    POLICY: "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
 Answer = Response | tuple[str, int]
+REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
 
 
-def create_app(
-    session: Session, estimates: Estimates, heatmaps: Heatmaps, finish: Callable[[], None]
-) -> Flask:
-    app = _guarded_app()
+@dataclass(frozen=True)
+class Aids:
+    proposer: Proposer
+    selector: Selector
+    heatmaps: Heatmaps
+    training: Training
+    report: Path
+
+
+def create_app(session: Session, aids: Aids, finish: Callable[[], None]) -> Flask:
+    app, proposed = _guarded_app(), dict[Task, np.ndarray]()
 
     def find(id: str) -> Task:
         return session.tasks.get(id) or abort(404, "The project has no such image. Reload.")
+
+    def wants_artefacts() -> bool:
+        return request.args.get("artefacts") == "true"
 
     @app.get("/")
     def page() -> Response:
@@ -44,11 +62,40 @@ def create_app(
 
     @app.get("/queue")
     def queue() -> Response:
-        return jsonify(_queue(session, request.args.get("find", "")))
+        return jsonify(listing.queue(session, artefacts=wants_artefacts()))
+
+    @app.get("/search")
+    def search() -> Response:
+        words = request.args.get("find", "")
+        return jsonify(listing.search(session, words, artefacts=wants_artefacts()))
+
+    @app.get("/unsure")
+    def unsure() -> Response:
+        tasks = aids.proposer.least_sure(session.waiting(artefacts=wants_artefacts()))
+        return jsonify([listing.describe(session, task) for task in tasks])
+
+    @app.get("/aids")
+    def state_of_aids() -> Response:
+        selector = aids.selector
+        return jsonify(
+            settled=selector.is_settled, clicks=selector.fault, proposals=aids.proposer.fault
+        )
+
+    @app.post("/tasks/<id>/open")
+    def begin(id: str) -> Response:
+        task = find(id)
+        tasks = [task, *session.waiting(artefacts=task.is_artefact)[: AHEAD + 1]]
+        aids.selector.prepare({one.key: partial(session.picture, one) for one in tasks})
+        return jsonify(listing.describe(session, task))
 
     @app.get("/tasks/<id>/preview")
     def preview(id: str) -> Response:
-        return _picture(session.preview(find(id)), "JPEG")
+        pixels, mask = session.preview(task := find(id)), None
+        if task in session.saved:
+            mask = session.mask(task, (256, 256))
+        elif "proposal" in request.args and (proposal := aids.proposer.of(task)):
+            mask = proposal.mask
+        return _picture(np.asarray(draw(pixels, mask, boldness=3)), "JPEG")
 
     @app.get("/tasks/<id>/image")
     def image(id: str) -> Response:
@@ -57,33 +104,61 @@ def create_app(
     @app.get("/tasks/<id>/heatmap")
     def heatmap(id: str) -> Answer:
         task = find(id)
-        if (heat := heatmaps.of(task, session.preview(task))) is None:
+        if (heat := aids.heatmaps.of(task, session.preview(task))) is None:
             return NOTHING
         return _picture(colormaps["inferno"](heat, bytes=True), "PNG")
 
     @app.get("/tasks/<id>/mask")
     def mask(id: str) -> Answer:
+        """The saved mask, or else a proposal."""
         task = find(id)
-        found = session.saved_mask(task) if task in session.saved else estimates.of(task)
-        if found is None:
+        if task in session.saved:
+            return _mask(session.mask(task))
+        if (proposal := aids.proposer.of(task)) is None:
             return NOTHING
-        return _picture(stretch(found, working_size(task)), "PNG", transparency=0)
+        proposed[task] = proposal.mask
+        return _mask(stretch(proposal.mask, working_size(task)))
+
+    @app.post("/tasks/<id>/select")
+    def select(id: str) -> Response:
+        task, prompt = find(id), Prompt.model_validate_json(request.get_data())
+        if not (prompt.points or prompt.box):
+            abort(400, "Give a point or a box.")
+        read, hint = partial(session.picture, task), proposed.get(task)
+        return _mask(aids.selector.select(task.key, read, prompt, working_size(task), hint))
 
     @app.put("/tasks/<id>/mask")
-    def save(id: str) -> Answer:
+    def save(id: str) -> Response:
         task = find(id)
-        session.save(task, _read_upload(request.get_data(), working_size(task)))
-        return NOTHING
+        mask = _read_upload(request.get_data(), working_size(task))
+        session.save(task, mask, request.headers.get("If-Match"))
+        if (proposal := proposed.pop(task, None)) is not None and mask.any():
+            proposal = stretch(proposal, working_size(task))
+            session.matches[task] = float((proposal & mask).sum() / (proposal | mask).sum())
+        return jsonify(listing.describe(session, task))
 
     @app.delete("/tasks/<id>/mask")
-    def delete(id: str) -> Answer:
-        session.delete(find(id))
-        return NOTHING
+    def delete(id: str) -> Response:
+        session.delete(task := find(id), request.headers.get("If-Match"))
+        return jsonify(listing.describe(session, task))
 
     @app.post("/tasks/<id>/skip")
     def skip(id: str) -> Answer:
         session.skip(find(id))
         return NOTHING
+
+    @app.route("/training", methods=["GET", "POST"])
+    def training() -> Response:
+        if request.method == "POST":
+            aids.selector.prepare({})
+            aids.training.start()
+        return jsonify(aids.training.progress())
+
+    @app.get("/report")
+    def report() -> Response:
+        return Response(
+            aids.report.read_bytes(), headers={POLICY: REPORT_POLICY}, mimetype="text/html"
+        )
 
     @app.post("/finish")
     def stop() -> Response:
@@ -106,7 +181,8 @@ def _guarded_app() -> Flask:
 
     @app.after_request
     def add_headers(response: Response) -> Response:
-        response.headers.update(HEADERS)
+        for name, value in HEADERS.items():
+            response.headers.setdefault(name, value)
         return response
 
     @app.errorhandler(HTTPException)
@@ -114,39 +190,17 @@ def _guarded_app() -> Flask:
         return Response(error.description, error.code, mimetype="text/plain")
 
     @app.errorhandler(JcnnError)
+    @app.errorhandler(ValidationError)
     @app.errorhandler(OSError)
     def fault(error: Exception) -> Response:
-        return Response(
-            str(error), 500 if isinstance(error, OSError) else 422, mimetype="text/plain"
-        )
+        status = 412 if isinstance(error, Conflict) else 500 if isinstance(error, OSError) else 422
+        return Response(str(error), status, mimetype="text/plain")
 
     return app
 
 
-def _queue(session: Session, words: str) -> dict[str, Any]:
-    def listed(tasks: list[Task]) -> list[dict[str, Any]]:
-        wanted = folded(words).split()
-        found = (t for t in tasks if all(w in folded(f"{t.image} {t.label}") for w in wanted))
-        return [
-            {
-                "id": task.id,
-                "image": task.image,
-                "label": task.label,
-                "saved": task in session.saved,
-            }
-            for task in islice(found, MOST_LISTED)
-        ]
-
-    waiting, clear, undecided = session.waiting(), session.clear_classes(), session.open_classes()
-    return {
-        "waiting": listed(waiting),
-        "saved": listed(list(session.saved)[::-1]),
-        "counts": {"waiting": len(waiting), "saved": len(session.saved)},
-        "classes": [
-            {"label": label, "masks": count, "clear": label in clear, "open": label in undecided}
-            for label, count in session.mask_counts().items()
-        ],
-    }
+def _mask(mask: np.ndarray) -> Response:
+    return _picture(mask, "PNG", transparency=0, compress_level=1)
 
 
 def _picture(pixels: np.ndarray, kind: str, **options: int) -> Response:

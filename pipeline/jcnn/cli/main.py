@@ -59,7 +59,9 @@ def init(
     values = options.settings_for(images, annotations, labels, foreground, changes, artefacts)
     for remark in create_project(folder, values):
         print(remark)
-    print(f"Made a project in {folder}. Go there and run `dvc repro`.")
+    marked = values["data.annotations"] or values["data.artefacts"]
+    first = "" if marked else "`jcnn annotate` to draw about ten masks, and then "
+    print(f"Made a project in {folder}. Go there and run {first}`dvc repro`.")
 
 
 @app.command()

@@ -34,14 +34,15 @@ def compare(
     source, models = Source(dataset, evidence, device), (champion, challenger)
 
     def scores(probabilities: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return closeness(probabilities, dataset.targets[rows], multilabel=dataset.multilabel)
+        return closeness(1.0 * probabilities, dataset.targets[rows], multilabel=dataset.multilabel)
 
     for model in models:
         use_store(model, dataset.cache_dir, device)
-    said = [probabilities_for(model, dataset, rows, device)[0] for model in models]
+    soft = not any(model.spec.thresholds for model in models)  # Thresholds overrule probabilities.
+    said = [probabilities_for(model, dataset, rows, device, soft=soft)[0] for model in models]
     unchanged = scores(np.stack(said), rows)
 
-    asked = [answering(model, dataset, device, soft=True) for model in models]
+    asked = [answering(model, dataset, device, soft=soft) for model in models]
     known = rows[(source.located | source.clear)[rows]]
     material = replace(held_out_material(source), subjects=known)
     swapped, kept_shares = np.full_like(unchanged, np.nan), []
@@ -61,9 +62,13 @@ def compare(
 
 
 def probabilities_for(
-    model: Classifier, dataset: Dataset, rows: np.ndarray, device: Device
+    model: Classifier, dataset: Dataset, rows: np.ndarray, device: Device, *, soft: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return a model's probabilities in the data's classes, and which rows are unfamiliar to it."""
+    """Return a model's probabilities in the data's classes, and which rows are unfamiliar to it.
+
+    Args:
+        soft: If not, its answers stand for the probabilities.
+    """
     said = model.assess(*outputs(model, dataset, rows, device)).cpu()
     same = matching(model.spec.classes, dataset.classes)
-    return said.probabilities.numpy() @ same, said.unfamiliar.numpy()
+    return (said.probabilities if soft else said.answers).numpy() @ same, said.unfamiliar.numpy()

@@ -26,18 +26,22 @@ class Tally(NamedTuple):
     images: int
     missed: int
     is_contradicted: bool
+    is_familiar: bool
     rival: str
 
 
 def contradiction(
     champion: Classifier, dataset: Dataset, is_new: np.ndarray, device: Device
 ) -> str | None:
-    """Say how the champion contradicts the labels, where its own weakness cannot explain that."""
+    """Say how the champion contradicts the labels, where its own weakness cannot explain that.
+
+    On another site's images it may well miss a class, but hardly exchange two.
+    """
     use_store(champion, dataset.cache_dir, device)
     new, old = (_tallies(champion, dataset, side, device) for side in (is_new, ~is_new))
     for name, tally in new.items():
         was_known = name in old and old[name].missed <= (1 - MOSTLY) * old[name].images
-        if tally.is_contradicted and (was_known or _go_round(name, new)):
+        if tally.is_contradicted and ((was_known and tally.is_familiar) or _go_round(name, new)):
             return _sentence(name, tally, "new")
     return next((_sentence(n, old[n], "earlier") for n in old if _go_round(n, old)), None)
 
@@ -45,22 +49,22 @@ def contradiction(
 def _tallies(
     model: Classifier, dataset: Dataset, among: np.ndarray, device: Device
 ) -> dict[str, Tally]:
-    """Leave out what is unfamiliar: a model may well be wrong on another site's images."""
     known = np.flatnonzero(matching(model.spec.classes, dataset.classes).any(0))
     order = np.flatnonzero(among)
     order, tallies = order[np.argsort(selection.lots(dataset, order, 0))], {}
     for column in known:
         if len(rows := order[dataset.targets[order, column]][:IMAGES_A_CLASS]):
             probabilities, unfamiliar = probabilities_for(model, dataset, rows, device)
-            rows, probabilities = rows[~unfamiliar], probabilities[~unfamiliar]
             others = np.where(dataset.targets[rows], 0, probabilities)
             missed = probabilities[:, column] < (0.5 if dataset.multilabel else others.max(1))
-            if share := proportion(missed, dataset.manifest["unit"].to_numpy()[rows]):
-                rival = dataset.classes[others.sum(0).argmax()]
-                is_contradicted = share.value >= MOSTLY and share.low > 0.5
-                tallies[dataset.classes[column]] = Tally(
-                    len(rows), int(missed.sum()), is_contradicted, rival
-                )
+            share = proportion(missed, dataset.manifest["unit"].to_numpy()[rows])
+            tallies[dataset.classes[column]] = Tally(
+                images=len(rows),
+                missed=int(missed.sum()),
+                is_contradicted=bool(share and share.value >= MOSTLY and share.low > 0.5),
+                is_familiar=unfamiliar.mean() < 0.5,
+                rival=dataset.classes[others.sum(0).argmax()],
+            )
     return tallies
 
 

@@ -28,9 +28,8 @@ def every_image(evaluation: Evaluation) -> pd.DataFrame:
     )
     tables = [_table(model, dataset, said, doubt, suggested)]
     for name, tested in evaluation.guided.external.items():
-        said, targets = tested.said, tested.dataset.targets
-        doubt = np.abs(said.probabilities.numpy() - targets).max(1)
-        table = _table(model, tested.dataset, said, doubt, said.answers.numpy())
+        unjudged = np.full(len(tested.targets), np.nan), np.zeros_like(tested.targets)
+        table = _table(model, tested.dataset, tested.said, *unjudged)
         tables.append(table.assign(split=f"external:{name}"))
     return pd.concat(tables, ignore_index=True)
 

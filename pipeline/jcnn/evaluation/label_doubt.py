@@ -52,6 +52,7 @@ def doubt_labels(
             scores[folds == fold] = ridge.predict(vectors[folds == fold]).reshape(
                 -1, targets.shape[1]
             )
+        scores = _evened(scores, targets)
         scores /= fit_temperature(scores, targets, multilabel=multilabel)
         if multilabel:
             doubt = np.abs(expit(scores) - targets).max(1)
@@ -59,3 +60,13 @@ def doubt_labels(
             doubt = (softmax(scores, 1) * ~targets).sum(1)
         trusted = doubt < SUSPECT
     return Doubts(doubt, scores > 0 if multilabel else scores == scores.max(1, keepdims=True))
+
+
+def _evened(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Put each class's members near 4 and the others near −4. Least squares drown a rare class."""
+    for own, members in zip(scores.T, targets.T, strict=True):
+        if members.any() and not members.all():
+            high, low = np.median(own[members]), np.median(own[~members])
+            gap = max(high - low, 2 * own[~members].std(), 1e-9)
+            own[:] = 8 * (own - low) / gap - 4
+    return scores

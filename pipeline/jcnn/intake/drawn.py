@@ -27,6 +27,7 @@ from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample
 
 ORIGIN = "jcnn"  # The PNG text that lets a mask follow its image to another name.
+ARTEFACT = "(artefact)"  # Stands in a label's place where a shortcut is marked.
 _UNSAFE = re.compile(r'[\x00-\x1f\\/:*?"<>|%]')
 
 
@@ -58,7 +59,7 @@ def match(
         names: The files below `folder`.
         images: Each one's name, key and labels.
     """
-    keys = {(image, label): key for image, key, labels in images for label in (UNNAMED, *labels)}
+    keys = {(i, label): key for i, key, labels in images for label in (UNNAMED, ARTEFACT, *labels)}
     names = set(names)
     found = {place: name for place in keys if (name := file_name(*place)) in names}
     moved = {}
@@ -84,7 +85,7 @@ def add_drawn(samples: list[Sample], source: Source, multilabel: bool, memo: Mem
     by_name = {sample.name: sample for sample in samples}
     # A mask for one label goes first, as one for the whole image would shut it out.
     for (image, label), name in sorted(found.items(), reverse=True):
-        own = label if multilabel else UNNAMED
+        own = label if multilabel or label == ARTEFACT else UNNAMED
         problems += _give(by_name[image], own, subject(name), results[keys[name]])
     return problems
 
@@ -111,16 +112,25 @@ def _merge_foreign_labels(samples: list[Sample]) -> None:
             sample.masks = sample.masks and {UNNAMED: masks.union(sample)}
 
 
+def _is_annotated(sample: Sample, label: str) -> bool:
+    if label == ARTEFACT:
+        return sample.artefacts is not None
+    own = set(map(plain, sample.masks or ()))
+    return bool(own and (label == UNNAMED or {UNNAMED, plain(label)} & own))
+
+
 def _give(sample: Sample, label: str, name: str, mask: Any) -> Iterator[Problem]:
     own, size = sample.masks or {}, sample.header.size
     if isinstance(mask, DataError):
         yield Problem(Cause.UNREADABLE_ANNOTATION, name, str(mask))
-    elif own and (label == UNNAMED or {UNNAMED, plain(label)} & set(map(plain, own))):
+    elif _is_annotated(sample, label):
         yield Problem(Cause.DRAWN_TWICE, name)
     elif tuple(mask["size"]) != size:
         spelled = ("{1}x{0}".format(*one) for one in (mask["size"], size))
         detail = "it is {}, but the image is {}".format(*spelled)
         yield Problem(Cause.MASK_SIZE, sample.name, f"{name}: {detail}")
+    elif label == ARTEFACT:
+        sample.artefacts = mask["runs"]
     else:
         sample.masks = own | {label: mask["runs"]} if mask["runs"] else own
         sample.mask_share = masks.share(sample)

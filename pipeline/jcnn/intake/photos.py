@@ -37,11 +37,12 @@ def read_fitted(
 ) -> Iterator[tuple[str, np.ndarray | DataError]]:
     """Yield each image's name and fitted pixels, or its error. One in memory is named by place."""
 
-    def read(named: tuple[str, Path | Image.Image]) -> list[tuple[str, np.ndarray | DataError]]:
+    def read(named: tuple[str, Any]) -> list[tuple[str, np.ndarray | DataError]]:
         name, image = named
-        if isinstance(image, Image.Image):
-            return [(name, fit_picture(image, size, grey_scale))]
         try:
+            if not isinstance(image, Path):
+                with reading.parsing():
+                    return [(name, fit_picture(as_picture(image), size, grey_scale))]
             header = read_header(image)
             with _DECODING.taking(header.height * header.width * (header.slices or 1)):
                 slices = decode(image, size, grey_scale)
@@ -63,22 +64,24 @@ def as_picture(image: OneImage) -> Image.Image:
     if pixels.dtype.kind == "f" and pixels.size and 0 <= pixels.min() <= pixels.max() <= 1:
         pixels = (255 * pixels).round().astype(np.uint8)
     is_picture = pixels.ndim == 2 or pixels.shape[2:] in ((1,), (3,), (4,))
-    if not (is_picture and pixels.size and pixels.dtype == np.uint8):
+    is_deep_grey = pixels.dtype == np.uint16 and pixels.ndim == 2
+    if not (is_picture and pixels.size and (pixels.dtype == np.uint8 or is_deep_grey)):
         raise DataError(
-            f"An array of {pixels.dtype} with the shape {pixels.shape} is no image to jcnn. "
-            "Give grey, RGB or RGBA pixels, in uint8 or as floats in [0, 1], not normalised."
+            f"an array of {pixels.dtype} with the shape {pixels.shape} is no image. Give grey, RGB "
+            "or RGBA pixels, in uint8 or as floats in [0, 1], not normalised; and several grey "
+            "images as a list"
         )
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
-def _each(images: Any) -> Iterator[tuple[str, Path | Image.Image]]:
+def _each(images: Any) -> Iterator[tuple[str, Any]]:
     is_one = isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 0) > 1
     is_stack = getattr(images, "ndim", 0) == 4
     for place, image in enumerate([images] if is_one and not is_stack else images):
         if isinstance(image, str | os.PathLike):
-            yield from ((str(file), file) for file in images_at(Path(image)))
+            yield from ((str(file), file) for file in images_at(Path(image).expanduser()))
         else:
-            yield str(place), as_picture(image)
+            yield str(place), image
 
 
 def images_at(path: Path) -> list[Path]:

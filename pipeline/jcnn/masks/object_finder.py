@@ -56,22 +56,9 @@ class ObjectFinder:
     def fit(self, rows: np.ndarray) -> None:
         """Learn from the first of these rows, which should hold all classes. No label is read."""
         rows = rows[:MOST_IMAGES]
-        patches, shown = self.tokens(rows)[:, 1:], self.on_picture(rows)
-        # Place and scene would otherwise take the first components for themselves.
-        varying = patches - mean_of(patches, shown, 0)
-        varying = (varying - mean_of(varying, shown, 1))[shown]
-        directions = torch.linalg.eigh(varying.T @ varying).eigenvectors[:, -COMPONENTS:]
-        components = (patches @ directions)[shown]
-        spreads = components.std(0).clamp(min=1e-6)
-
-        places = torch.cartesian_prod(*(torch.linspace(-1, 1, count) for count in self.look.grid))
-        distances = places.norm(dim=1).expand_as(shown)[shown]
-        mixture = (distances.mean() - distances) @ components / spreads**2 / len(distances)
-        scores = components @ mixture
-        spread = float(scores.std().clamp(min=1e-9))
-        threshold = float(threshold_otsu(scores.numpy())) + RIM * spread
-        self.probe.linear.weight[0] = directions @ mixture * STEEPNESS / spread
-        self.probe.linear.bias[0] = -threshold * STEEPNESS / spread
+        fit_without_masks(
+            self.probe, self.tokens(rows)[:, 1:], self.on_picture(rows), self.look.grid
+        )
 
     def predict(self, rows: np.ndarray) -> Tensor:
         """Return the probability that a pixel shows the object, (rows, 1, H, W), on the CPU."""
@@ -83,6 +70,25 @@ class ObjectFinder:
         for inside, own in zip(windows, self.dataset.own_sizes[rows], strict=True):
             inside[0][window(own, self.dataset.size)] = 1
         return windows
+
+
+def fit_without_masks(probe: Probe, patches: Tensor, shown: Tensor, grid: plan.Size) -> None:
+    """Point a probe at the object. `shown`, (images, patches), is false on the padding."""
+    # Place and scene would otherwise take the first components for themselves.
+    varying = patches - mean_of(patches, shown, 0)
+    varying = (varying - mean_of(varying, shown, 1))[shown]
+    directions = torch.linalg.eigh(varying.T @ varying).eigenvectors[:, -COMPONENTS:]
+    components = (patches @ directions)[shown]
+    spreads = components.std(0).clamp(min=1e-6)
+
+    places = torch.cartesian_prod(*(torch.linspace(-1, 1, count) for count in grid))
+    distances = places.norm(dim=1).expand_as(shown)[shown]
+    mixture = (distances.mean() - distances) @ components / spreads**2 / len(distances)
+    scores = components @ mixture
+    spread = float(scores.std().clamp(min=1e-9))
+    threshold = float(threshold_otsu(scores.numpy())) + RIM * spread
+    probe.linear.weight[0] = directions @ mixture * STEEPNESS / spread
+    probe.linear.bias[0] = -threshold * STEEPNESS / spread
 
 
 def mean_of(patches: Tensor, chosen: Tensor, dim: int) -> Tensor:

@@ -26,25 +26,29 @@ class ObjectProbe:
 
     def fit(self, rows: np.ndarray) -> None:
         rows = rows[:MOST_MASKS]
-        patches, shares = self._features.patches(rows).cpu(), self._features.mask_shares(rows)
-        linear = self.probe.linear
-        for plane, share in enumerate(shares.unbind(1)):
-            drawn = share.amax(1) > 0
-            # A mask that fills no patch by half still has a fullest one.
-            inside = share[drawn] >= share[drawn].amax(1, keepdim=True) / 2
-            linear.weight[plane], linear.bias[plane] = 0, NEVER
-            if drawn.any():
-                vectors, labels = patches[drawn].flatten(0, 1).numpy(), inside.view(-1, 1).numpy()
-                penalty = 1 / (INVERSE_PENALTY * len(vectors))
-                # Unweighted, the many patches of background would cost a bird its head.
-                weights = balancing_weights(labels)
-                weight, bias = fit_linear(
-                    vectors, labels, penalty, multilabel=True, weights=weights
-                )
-                linear.weight[plane], linear.bias[plane] = weight[0], bias[0]
+        fit_to_masks(
+            self.probe, self._features.patches(rows).cpu(), self._features.mask_shares(rows)
+        )
 
     @torch.no_grad()
     def predict(self, rows: np.ndarray) -> Tensor:
         features = self._features
         images = features.source.scenes(rows).images
         return locate(self.probe, features.tokens(rows), features.look.grid, images).cpu()
+
+
+def fit_to_masks(probe: Probe, patches: Tensor, shares: Tensor) -> None:
+    """Fit each plane to the share of each patch that its masks cover, (images, planes, patches)."""
+    linear = probe.linear
+    for plane, share in enumerate(shares.unbind(1)):
+        drawn = share.amax(1) > 0
+        # A mask that fills no patch by half still has a fullest one.
+        inside = share[drawn] >= share[drawn].amax(1, keepdim=True) / 2
+        linear.weight[plane], linear.bias[plane] = 0, NEVER
+        if drawn.any():
+            vectors, labels = patches[drawn].flatten(0, 1).numpy(), inside.view(-1, 1).numpy()
+            penalty = 1 / (INVERSE_PENALTY * len(vectors))
+            # Unweighted, the many patches of background would cost a bird its head.
+            weights = balancing_weights(labels)
+            weight, bias = fit_linear(vectors, labels, penalty, multilabel=True, weights=weights)
+            linear.weight[plane], linear.bias[plane] = weight[0], bias[0]

@@ -146,9 +146,12 @@ def _estimate(estimator: Estimator, source: Source, faintest: float) -> None:
             _to_masks(probabilities, source, rows, faintest).numpy() & missing[rows, :, None, None]
         )
         evidence.set_masks(rows, evidence.masks(rows)[:, :-1] | estimates)
-        # Sure means that the probability lies near 1 or near 0, wherever there is any.
-        sharpness = _area(probabilities**2) / _area(probabilities).clamp(min=1e-6)
-        evidence.confidence[rows] = sharpness.numpy()
+        evidence.confidence[rows] = sureness(probabilities).numpy()
+
+
+def sureness(probabilities: Tensor) -> Tensor:
+    """An estimate is sure if its probability lies near 1 or near 0, wherever there is any."""
+    return _area(probabilities**2) / _area(probabilities).clamp(min=1e-6)
 
 
 def _to_masks(probabilities: Tensor, source: Source, rows: np.ndarray, faintest: float) -> Tensor:

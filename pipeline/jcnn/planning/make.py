@@ -109,10 +109,10 @@ def _artefacts(
     settings: Settings, dataset: Dataset, baseline: ModelPlan, masks: MasksPlan
 ) -> MasksPlan | None:
     """Artefacts are found as objects are, on the same features where a look has them."""
-    if not settings.data.artefacts:
-        return None
     rows = np.array(baseline.rows)
     if not len(teachers := rows[selection.has_drawn_mask(dataset.of_artefacts())[rows]]):
+        if not settings.data.artefacts:
+            return None
         raise SettingsError(
             "data.artefacts marks none of the training images, and nothing learns from the others. "
             "Mark more images, or raise data.train_size."

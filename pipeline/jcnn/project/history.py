@@ -127,15 +127,19 @@ def collect_garbage(home: Path) -> None:
         repository.gc(workspace=True, all_branches=True, all_tags=True, all_experiments=True)
 
 
+def put_our_python_first() -> None:
+    """DVC starts each stage with the `python` on PATH, and cron's PATH has none of ours."""
+    ours, path = str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)
+    if path.partition(os.pathsep)[0] != ours:
+        os.environ["PATH"] = f"{ours}{os.pathsep}{path}"
+
+
 @contextmanager
 def open_dvc(home: Path, config: dict[str, Any] | None = None) -> Iterator[Any]:
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
-    # DVC starts each stage with the `python` on PATH, and cron's PATH has none of ours.
-    ours, path = str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)
-    if path.partition(os.pathsep)[0] != ours:
-        os.environ["PATH"] = f"{ours}{os.pathsep}{path}"
+    put_our_python_first()
     try:
         with Repo(str(home), config=config) as repository:
             repository.scm_context.quiet = True  # Its advice is to commit, which `record` does.

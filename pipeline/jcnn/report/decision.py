@@ -1,11 +1,12 @@
 """The report's first screen: whether to trust the model, its shortcut, and the next step."""
 
 from jcnn import layout
+from jcnn.errors import listed
 from jcnn.evaluation.evaluate import Evaluation, Result
 from jcnn.report.findings import percent, says
 from jcnn.shortcuts.effects import Effect
 
-FLATTERED = 0.05  # How far test accuracy must lie above that after a swap to be worth a warning.
+FLATTERED = 0.05  # How far test accuracy must lie above another figure to be worth a warning.
 ARTEFACTS = ("mark", "frame")
 
 
@@ -24,11 +25,22 @@ def trust(evaluation: Evaluation) -> tuple[bool | None, list[str]]:
     ]
     if not result.scores.beats_chance:
         return False, ["No: it is not surely better than chance.", *lines]
+    if audit.uses_shortcut is False and (failed := _fails_elsewhere(result)):
+        return None, [
+            f"Only on images like its own: it does much worse on {listed(failed)}.",
+            *lines,
+        ]
     if audit.uses_shortcut is False:
         return True, [f"As far as it was tested: {audit.all_clear}.", *lines]
     if audit.uses_shortcut:
         return False, [f"No: it {says(audit)}.", *lines]
     return None, [f"Not yet: it {says(audit)}.", *lines]
+
+
+def _fails_elsewhere(result: Result) -> list[str]:
+    """Name the external sets on which accuracy is surely well below that on the test images."""
+    own, others = result.scores.accuracy, {n: t.scores.accuracy for n, t in result.external.items()}
+    return [name for name, one in others.items() if own and one and one.high < own.low - FLATTERED]
 
 
 def fooled(evaluation: Evaluation) -> tuple[str, Result] | None:
@@ -67,6 +79,8 @@ def next_steps(evaluation: Evaluation) -> list[str]:
     audit, again = result.audit, "Then run `dvc repro`."
     if not result.scores.beats_chance:
         return ["Check the labels and the errors below, and add images.", again]
+    if audit.uses_shortcut is False and (failed := _fails_elsewhere(result)):
+        return [f"Add labelled images like those of {listed(failed)} to `data.images`.", again]
     if audit.uses_shortcut is False:
         role = "guided model" if len(evaluation.results()) > 1 else "model"
         return [
@@ -79,10 +93,14 @@ def next_steps(evaluation: Evaluation) -> list[str]:
     if not summary.drawn and not summary.marked:
         return ["Draw about ten masks, with `jcnn annotate`.", again]
     if (effect := followed(result)) and effect.finding.kind in ARTEFACTS:
-        return ["Outline the mark on about ten images, and name them in `data.artefacts`.", again]
+        return ["Outline the mark on about ten images, with `jcnn annotate --artefacts`.", again]
     if effect and effect.finding.kind != "scenery":
         return ["Masks cannot remove this. Add images of each class with and without it.", again]
     if audit.swap.shortcut is False:
         return [f"Settle what is open: {audit.reason}.", "Add images that go against it.", again]
     more = [] if audit.uses_shortcut else ["More held-out images would also settle the audit."]
-    return ["Correct the least sure masks, and draw more, with `jcnn annotate`.", *more, again]
+    return [
+        "Correct the least sure masks, and draw more, with `jcnn annotate --unsure`.",
+        *more,
+        again,
+    ]

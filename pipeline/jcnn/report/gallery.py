@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from PIL import Image
+from scipy.ndimage import maximum_filter
 from skimage.segmentation import find_boundaries
 
 from jcnn.data.dataset import Dataset
@@ -88,7 +89,10 @@ def flip_cards(flips: Sequence[Flip], dataset: Dataset) -> list[Card]:
 
 
 def draw(
-    pixels: np.ndarray, mask: np.ndarray | None = None, heat: np.ndarray | None = None
+    pixels: np.ndarray,
+    mask: np.ndarray | None = None,
+    heat: np.ndarray | None = None,
+    boldness: int = 1,
 ) -> Image.Image:
     """Draw an image (H, W, 3) at the gallery's size, with a mask's outline and a heatmap."""
     picture = Image.fromarray(pixels)
@@ -102,7 +106,7 @@ def draw(
     picture = picture.resize(size, Image.Resampling.BICUBIC)
     shown = np.array(picture if heat is None else overlay(picture, resized(heat)))
     if mask is not None:
-        shown[find_boundaries(resized(mask) > 0.5)] = OUTLINE
+        shown[maximum_filter(find_boundaries(resized(mask) > 0.5), boldness)] = OUTLINE
     return Image.fromarray(shown)
 
 

@@ -104,8 +104,12 @@ class Service:
         return f"Promoted {version} to champion: {reason}."
 
     def roll_back(self) -> str:
-        current, earlier = self.champion, self.ledger.champions[:-1]
         versions = {version.key: version for version in self.registry.versions()}
+        withdrawn = {key for key, one in versions.items() if one.weights in self.ledger.withdrawn}
+        current, earlier = (
+            self.champion,
+            [k for k in self.ledger.champions[:-1] if k not in withdrawn],
+        )
         if not (current and earlier and (previous := versions.get(earlier[-1]))):
             raise JcnnError(
                 "There is no earlier champion to return to. `jcnn promote VERSION` takes any "
@@ -113,10 +117,11 @@ class Service:
             )
         self.registry.promote(previous)
         self.champion, self.ledger.champions = previous, earlier
-        if current.weights != previous.weights:
+        if is_other := current.weights != previous.weights:
             self.ledger.withdrawn.append(current.weights)
         self._note(current, "rolled back", "`jcnn rollback` withdrew it")
-        return f"Rolled back from {current}. The champion is {previous}."
+        caveat = " It has the same weights: to withdraw those, roll back again." * (not is_other)
+        return f"Rolled back from {current}. The champion is {previous}.{caveat}"
 
     def save(self, message: str) -> None:
         self.ledger.server = store.shared_server(self.settings)
@@ -130,7 +135,9 @@ class Service:
         figures = challenger.run.data.metrics
         if self.champion is None and figures.get("guided.uses_shortcut"):
             return "the audit finds that it uses a shortcut"
-        if self.champion is None and figures.get("guided.beats_chance") == 0:
+        # Its hedged probabilities could outscore a champion that is sure, and fooled by swaps.
+        bar = self.champion.run.data.metrics.get("guided.beats_chance") if self.champion else 1
+        if figures.get("guided.beats_chance") == 0 and bar != 0:
             return "on the test images it is not surely better than chance"
         return None
 

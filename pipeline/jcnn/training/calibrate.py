@@ -23,7 +23,7 @@ FEWEST_DESCRIBED, MOST_DESCRIBED, DESCRIBED_A_CLASS = 500, 3000, 20
 FOLDS = 5
 # Quantiles of the novelty of held-out images. Validation images alone support a lower one, which
 # counts where a fine-tuned network knows its training images too well.
-USUAL, RARE, RARE_IN_VALIDATION = 0.9, 0.99, 0.95
+USUAL, RARE, RARE_IN_VALIDATION = 0.9, 0.99, 0.96
 
 
 def calibrate(
@@ -66,7 +66,9 @@ def fit_familiarity(
         sides = (torch.from_numpy(folds == fold) for fold in np.unique(folds))
         samples += [Familiarity.fit(embeddings[~side])(embeddings[side]) for side in sides]
     pooled = np.quantile(torch.cat(samples), (USUAL, RARE))
-    usual, limit = np.maximum(pooled, np.quantile(samples[0], (USUAL, RARE_IN_VALIDATION))).clip(1)
+    # A new image exceeds the k-th lowest of n with probability 1 − k / (n + 1).
+    in_validation = np.quantile(samples[0], (USUAL, RARE_IN_VALIDATION), method="weibull")
+    usual, limit = np.maximum(pooled, in_validation).clip(1)  # Below 1, rounding would decide.
     length, directions = fitted.basis.shape
     return fitted, Familiar(length=length, directions=directions, usual=usual, limit=limit)
 

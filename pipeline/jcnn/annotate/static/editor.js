@@ -1,77 +1,56 @@
-// The drawing surface: one mask, its tools, its history and the zoom.
+// The tools: what the pointer, the fingers and the keyboard's pen do to the mask.
 
-const PAINT = [0, 230, 255];
-const MOST_UNDOS = 50;
-const MOST_ZOOM = 16;
-const MARGIN = 24; // #table's padding.
+import { Mask, PAINT } from "./mask.js";
+import { View, clamp } from "./view.js";
 
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+const CLICK = 6; // Pixels of the screen. A shorter drag is a click.
+const CLOSE = 14; // An outline ends this near to its first corner.
+
+const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
 
 export class Editor {
-  tool = "brush";
+  tool = "select";
   #width = 36; // Of the brush, in pixels of the screen.
-  #zoom = 1;
   #pen = { x: 0, y: 0 }; // In pixels of the mask.
   #stroke = null;
-  #history = { states: [], at: 0 };
+  #outline = []; // The corners that were clicked so far.
+  #pointers = new Map(); // The last event of each that is down.
+  #pans = false;
 
-  constructor({ viewport, table, sheet, mask, guides, shape, pen }, onChange) {
-    Object.assign(this, { viewport, sheet, mask, guides, shape, ring: pen, onChange });
-    this.context = mask.getContext("2d", { willReadFrequently: true });
-    table.onpointerdown = (event) => {
-      table.setPointerCapture(event.pointerId);
-      this.#moveTo(this.#locate(event));
-      if (event.button !== 1) this.penDown(event.shiftKey || event.button === 2);
-    };
-    table.onpointermove = (event) => this.#moveTo(this.#locate(event));
-    table.onpointerup = table.onpointercancel = () => this.penUp();
-    table.oncontextmenu = (event) => event.preventDefault();
+  /** `page` has `canDraw()`, `onSelect({ point or box, erases })` and `onChange()`. */
+  constructor(ui, page) {
+    Object.assign(this, { ui, page });
+    this.mask = new Mask(ui.mask, page.onChange);
+    this.view = new View(ui, () => this.#drawGuides());
+    const { table } = ui;
+    table.onpointerdown = (event) => this.#press(event);
+    table.onpointermove = (event) => this.#drag(event);
+    table.onpointerup = table.onpointercancel = (event) => this.#lift(event);
+    table.oncontextmenu = table.onauxclick = (event) => event.preventDefault();
+    table.onmousedown = (event) => { if (event.button === 1) event.preventDefault(); };
     table.onwheel = (event) => {
-      if (!event.ctrlKey && !event.metaKey) return; // A pinch sets ctrlKey too.
+      if (!event.ctrlKey && !event.metaKey) return; // A touchpad's pinch sets ctrlKey too.
       event.preventDefault();
-      this.zoomBy(Math.exp(-clamp(event.deltaY, -30, 30) / 100));
+      this.view.zoomBy(Math.exp(-clamp(event.deltaY, -30, 30) / 100), event);
     };
-    new ResizeObserver(() => this.#layOut()).observe(viewport, { box: "border-box" });
   }
 
-  /** Show a mask of this size: the one in `history` if given, else `start`, else none. */
-  open({ width, height }, start, history) {
-    Object.assign(this.mask, { width, height });
-    this.guides.setAttribute("viewBox", `0 0 ${width} ${height}`);
-    if (start) this.context.drawImage(start, 0, 0);
-    this.#history = history ?? { states: [this.#read()], at: 0 };
+  get isDrawing() { return Boolean(this.#stroke || this.#outline.length); }
+
+  open(size, start, history) {
     this.#stroke = null;
-    this.#zoom = 1;
-    this.#pen = { x: width / 2, y: height / 2 };
-    this.#layOut();
-    this.#show();
-  }
-
-  get history() { return this.#history; }
-  get canUndo() { return this.#history.at > 0; }
-  get canRedo() { return this.#history.at < this.#history.states.length - 1; }
-  get isEmpty() { return !this.#history.states[this.#history.at]?.includes(1); }
-
-  /** The mask as a PNG's bytes. `toBlob` would wait up to a second for the browser to idle. */
-  toPng() {
-    const [, encoded] = this.mask.toDataURL().split(",");
-    return Uint8Array.from(atob(encoded), (letter) => letter.charCodeAt(0));
-  }
-
-  undo() { if (this.canUndo) this.#step(-1); }
-  redo() { if (this.canRedo) this.#step(1); }
-
-  clear() {
-    if (this.isEmpty) return;
-    this.context.clearRect(0, 0, this.mask.width, this.mask.height);
-    this.#commit();
+    this.#outline = [];
+    this.#pen = { x: size.width / 2, y: size.height / 2 };
+    this.ui.guides.setAttribute("viewBox", `0 0 ${size.width} ${size.height}`);
+    this.mask.open(size, start, history);
+    this.view.reset();
   }
 
   choose(tool) {
-    this.penUp();
+    this.finishShape();
     this.tool = tool;
     this.#drawGuides();
-    this.onChange();
+    this.page.onChange();
   }
 
   widenBy(factor) {
@@ -79,73 +58,94 @@ export class Editor {
     this.#drawGuides();
   }
 
-  /** Zoom about the pen. */
-  zoomBy(factor) {
-    const before = this.#onScreen();
-    this.#zoom = clamp(this.#zoom * factor, 1, MOST_ZOOM);
-    this.#layOut();
-    const after = this.#onScreen();
-    this.viewport.scrollBy(after.x - before.x, after.y - before.y);
+  undo() {
+    if (!this.#outline.pop()) this.mask.undo();
+    this.#drawGuides();
   }
 
   /** Move the pen by pixels of the screen. */
   nudge(dx, dy) {
+    const { width, height } = this.ui.mask;
     this.#moveTo({
-      x: clamp(this.#pen.x + dx / this.#scale, 0, this.mask.width),
-      y: clamp(this.#pen.y + dy / this.#scale, 0, this.mask.height),
+      x: clamp(this.#pen.x + dx / this.view.scale, 0, width),
+      y: clamp(this.#pen.y + dy / this.view.scale, 0, height),
     });
-    this.ring.scrollIntoView({ block: "nearest", inline: "nearest" });
+    this.ui.pen.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 
   penDown(erases) {
+    if (!this.page.canDraw()) return;
+    this.ui.mask.hidden = false;
     this.#stroke ??= { points: [], erases: erases || this.tool === "eraser" };
     this.#moveTo(this.#pen);
   }
 
   penUp() {
     if (!this.#stroke) return;
-    const corners = this.#corners();
-    if (corners.length) this.#trace(corners).fill();
+    const { points, erases } = this.#stroke;
+    const reach = points.reduce((most, point) => Math.max(most, distance(point, points[0])), 0);
+    const isClick = reach * this.view.scale < CLICK;
+    if (this.tool === "select") {
+      this.page.onSelect(isClick ? { point: points[0], erases } : { box: this.#corners(), erases });
+    } else if (this.tool === "outline" && (isClick || this.#outline.length)) {
+      this.#addCorners(isClick ? points.slice(0, 1) : points, erases);
+    } else {
+      const circles = this.#isBrush && reach > 1.5 * this.#diameter
+        && distance(points[0], points.at(-1)) < Math.max(this.#diameter, reach / 8);
+      this.#trace(circles ? points : this.#corners(), erases).fill();
+      this.mask.commit();
+    }
     this.#stroke = null;
     this.#drawGuides();
-    this.#commit();
+    this.page.onChange();
   }
 
-  get #scale() {
-    const { offsetWidth, offsetHeight } = this.viewport;
-    const fit = Math.min(
-      (offsetWidth - 2 * MARGIN - 1) / this.mask.width,
-      (offsetHeight - 2 * MARGIN - 1) / this.mask.height,
-    );
-    return Math.max(fit, 0.01) * this.#zoom;
+  /** End what is being drawn, and tell whether there was anything. */
+  finishShape() {
+    const { isDrawing } = this;
+    this.penUp();
+    this.#closeOutline(this.#outline.erases);
+    this.#drawGuides();
+    return isDrawing;
   }
 
   get #isBrush() { return this.tool === "brush" || this.tool === "eraser"; }
 
   // Anything thinner than this could miss every pixel's middle, and so paint nothing.
-  get #diameter() { return Math.max(this.#width / this.#scale, 1.7); }
+  get #diameter() { return Math.max(this.#width / this.view.scale, 1.7); }
 
-  #layOut() {
-    this.sheet.style.width = `${this.mask.width * this.#scale}px`;
-    this.sheet.style.height = `${this.mask.height * this.#scale}px`;
-    this.#drawGuides();
+  #press(event) {
+    this.ui.table.setPointerCapture(event.pointerId);
+    this.#pointers.set(event.pointerId, event);
+    this.#pans ||= event.button === 1 || this.#pointers.size > 1;
+    if (this.#pans) { // The first of two fingers has painted a little by now.
+      this.#stroke = null;
+      this.mask.show();
+    } else {
+      this.#moveTo(this.view.locate(event));
+      this.penDown(event.shiftKey || event.button === 2);
+    }
   }
 
-  #locate({ clientX, clientY }) {
-    const { left, top } = this.sheet.getBoundingClientRect();
-    return { x: (clientX - left) / this.#scale, y: (clientY - top) / this.#scale };
+  #drag(event) {
+    const before = this.#pointers.get(event.pointerId);
+    if (before) this.#pointers.set(event.pointerId, event);
+    const other = [...this.#pointers.values()].find((one) => one !== event);
+    if (!this.#pans) this.#moveTo(this.view.locate(event));
+    else if (before) this.view.follow(before, event, other);
   }
 
-  #onScreen() {
-    const { left, top } = this.sheet.getBoundingClientRect();
-    return { x: left + this.#pen.x * this.#scale, y: top + this.#pen.y * this.#scale };
+  #lift(event) {
+    this.#pointers.delete(event.pointerId);
+    this.#pans &&= this.#pointers.size > 0;
+    this.penUp();
   }
 
   #moveTo(point) {
     this.#pen = point;
     this.#stroke?.points.push(point);
     if (this.#stroke && this.#isBrush) {
-      const context = this.#trace(this.#stroke.points.slice(-2));
+      const context = this.#trace(this.#stroke.points.slice(-2), this.#stroke.erases);
       context.stroke();
       context.beginPath();
       context.arc(point.x, point.y, this.#diameter / 2, 0, 2 * Math.PI);
@@ -154,18 +154,33 @@ export class Editor {
     this.#drawGuides();
   }
 
+  #addCorners(points, erases) {
+    const isNear = (corner) => distance(corner, points.at(-1)) * this.view.scale < CLOSE;
+    const ends = this.#outline.length > 2 && [this.#outline[0], this.#outline.at(-1)].some(isNear);
+    if (ends) return this.#closeOutline(erases);
+    this.#outline = Object.assign([...this.#outline, ...points], { erases });
+  }
+
+  #closeOutline(erases) {
+    const corners = this.#outline;
+    this.#outline = [];
+    if (corners.length < 3) return;
+    this.#trace(corners, erases).fill();
+    this.mask.commit();
+  }
+
   /** The corners of the box or outline that is being drawn. */
   #corners() {
+    const points = this.#stroke?.points ?? [];
+    if (this.tool === "outline") return [...this.#outline, ...(this.#stroke ? points : [this.#pen])];
     if (!this.#stroke || this.#isBrush) return [];
-    const { points } = this.#stroke;
-    if (this.tool === "outline") return points;
     const [from, to] = [points[0], points.at(-1)];
     return [from, { x: to.x, y: from.y }, to, { x: from.x, y: to.y }];
   }
 
-  #trace(points) {
-    const { context } = this;
-    context.globalCompositeOperation = this.#stroke.erases ? "destination-out" : "source-over";
+  #trace(points, erases) {
+    const { context } = this.mask;
+    context.globalCompositeOperation = erases ? "destination-out" : "source-over";
     context.fillStyle = context.strokeStyle = `rgb(${PAINT})`;
     context.lineWidth = this.#diameter;
     context.beginPath();
@@ -174,39 +189,10 @@ export class Editor {
   }
 
   #drawGuides() {
-    this.shape.setAttribute("points", this.#corners().map(({ x, y }) => `${x},${y}`).join(" "));
-    this.ring.setAttribute("cx", this.#pen.x);
-    this.ring.setAttribute("cy", this.#pen.y);
-    this.ring.setAttribute("r", this.#isBrush ? this.#diameter / 2 : 3 / this.#scale);
-  }
-
-  /** The canvas as one 0 or 1 a pixel, so that what is shown is what is saved. */
-  #read() {
-    const { data } = this.context.getImageData(0, 0, this.mask.width, this.mask.height);
-    const state = new Uint8Array(data.length / 4);
-    for (let i = 0; i < state.length; i++) state[i] = data[4 * i + 3] >> 7;
-    return state;
-  }
-
-  #commit() {
-    const history = this.#history;
-    history.states = [...history.states.slice(0, history.at + 1).slice(-MOST_UNDOS), this.#read()];
-    history.at = history.states.length - 1;
-    this.#show();
-  }
-
-  #step(by) {
-    this.#history.at += by;
-    this.#show();
-  }
-
-  #show() {
-    const image = new ImageData(this.mask.width, this.mask.height);
-    const pixels = new Uint32Array(image.data.buffer);
-    const [paint] = new Uint32Array(Uint8Array.of(...PAINT, 255).buffer);
-    const state = this.#history.states[this.#history.at];
-    for (let i = 0; i < state.length; i++) pixels[i] = state[i] * paint;
-    this.context.putImageData(image, 0, 0);
-    this.onChange();
+    const { shape, pen } = this.ui;
+    shape.setAttribute("points", this.#corners().map(({ x, y }) => `${x},${y}`).join(" "));
+    pen.setAttribute("cx", this.#pen.x);
+    pen.setAttribute("cy", this.#pen.y);
+    pen.setAttribute("r", this.#isBrush ? this.#diameter / 2 : 3 / this.view.scale);
   }
 }

@@ -1,156 +1,211 @@
-// The queue, the commands and their keys. Every button names its own keys in index.html.
+// The image in hand, and the commands that change or leave it.
 
+import { ask, call, picture, showFault, ui } from "./api.js";
 import { Editor } from "./editor.js";
+import { offerToFinish } from "./finish.js";
+import { bindKeys, button, buttons } from "./keys.js";
+import { showQueue, showSearch, showTasks } from "./lists.js";
+import { select } from "./select.js";
 
 const AHEAD = 2; // Images that are loaded before their turn.
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const LOOK = 500; // Milliseconds for which a proposal must be seen before it can be accepted.
 
-const ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((one) => [one.id, one]));
-const buttons = [...document.querySelectorAll("[data-command], [data-tool]")];
-const button = Object.fromEntries(buttons.map((b) => [b.dataset.command ?? b.dataset.tool, b]));
-const editor = new Editor(ui, showButtons);
+const editor = new Editor(ui, { canDraw, onSelect, onChange: showState });
+const { mask } = editor;
 
+let artefacts = location.hash === "#artefacts";
 let queue = { waiting: [], saved: [], classes: [] };
-let current = null;
-let loaded = new Map(); // Promises of a task's pictures, by its id.
+let current = null; // The task, with the `start` of its mask and whether it is `seen` or `pending`.
+let loaded = new Map(); // Promises of a task's photo and heatmap, by its id.
+let selecting = Promise.resolve();
 const drafts = new Map(); // Edits that were left without accepting them, by the task's id.
 const visited = [];
 
-async function call(path, options) {
-  const response = await fetch(path, options).catch(() => {
-    throw new Error("jcnn annotate does not answer. Start it again on the same --port.");
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response;
+const isBusy = () => document.body.ariaBusy === "true";
+const isEdited = () => Boolean(current?.start) && (mask.state !== current.start || editor.isDrawing);
+const listing = () => ({ current, onOpen: (task) => alone(() => open(task)) });
+
+function canDraw() {
+  return Boolean(current?.start) && !isBusy();
 }
 
 function load({ id }) {
-  const picture = async (kind) => {
-    const response = await call(`/tasks/${id}/${kind}`);
-    return response.status === 204 ? null : createImageBitmap(await response.blob());
-  };
-  const pictures = loaded.get(id) ?? Promise.all(["image", "mask", "heatmap"].map(picture));
-  pictures.catch(() => loaded.delete(id));
-  return pictures;
+  const both = loaded.get(id) ?? Promise.all(["image", "heatmap"].map((kind) => picture(`/tasks/${id}/${kind}`)));
+  both.catch(() => loaded.delete(id));
+  return both;
 }
 
 async function refresh() {
+  queue = await ask(`/queue?artefacts=${artefacts}`);
+  showLists();
+}
+
+async function search() {
   const words = ui.find.value;
-  const found = await (await call(`/queue?find=${encodeURIComponent(words)}`)).json();
-  if (words !== ui.find.value) return refresh();
-  queue = found;
-  showQueue();
+  const result = await ask(`/search?artefacts=${artefacts}&find=${encodeURIComponent(words)}`);
+  if (words === ui.find.value) showSearch(result, listing());
+  return result;
 }
 
 async function open(task, { remember = true } = {}) {
-  if (current && editor.canUndo && !ui.viewport.hidden) drafts.set(current.id, editor.history);
+  editor.finishShape();
+  await selecting;
+  if (isEdited()) drafts.set(current.id, { ...current, history: mask.history });
   if (current && remember) visited.push(current);
-  current = task ?? null;
+  current = null;
   ui.viewport.hidden = ui.model.hidden = true;
-  ui.label.textContent = task?.label ?? "…";
-  ui.name.textContent = task?.image ?? "";
-  ui.origin.textContent = "";
-  showQueue();
-  const done = ui.find.value ? "No waiting image has this name." : "No image waits for a mask.";
-  showEnding(task ? "" : done);
-  if (!task) return;
-
-  const next = queue.waiting.filter(({ id }) => id !== task.id).slice(0, AHEAD);
-  loaded = new Map([task, ...next].map((one) => [one.id, load(one)]));
-  const [image, mask, heatmap] = await loaded.get(task.id);
-  showPictures(image, heatmap);
-  ui.origin.textContent = task.saved ? "· saved" : mask ? "· estimated: correct it, or accept" : "";
-  ui.viewport.hidden = ui.mask.hidden = false;
-  editor.open(image, mask, drafts.get(task.id));
-  drafts.delete(task.id);
+  ui.none.hidden = Boolean(task);
+  ui.sheets.close();
+  if (task) await show(task);
+  showLists();
 }
 
-/** Change the current task's mask or place, then go on to the next one. */
-async function send(method, what, body) {
-  await call(`/tasks/${current.id}/${what}`, { method, body });
-  loaded.delete(current.id);
-  if (what === "mask") {
-    for (const task of [current, ...visited]) {
-      if (task.id === current.id) task.saved = method === "PUT";
-    }
-    ui.viewport.hidden = true; // Leaves no draft.
+async function show(task) {
+  const next = queue.waiting.filter(({ id }) => id !== task.id).slice(0, AHEAD);
+  loaded = new Map([task, ...next].map((one) => [one.id, load(one)]));
+  // Another tab may have saved it, so neither its state nor its mask is loaded ahead.
+  const fresh = await ask(`/tasks/${task.id}/open`, { method: "POST" });
+  const [image, heatmap] = await loaded.get(task.id);
+  const draft = drafts.get(task.id);
+  const saved = fresh.saved && !draft ? await picture(`/tasks/${task.id}/mask`) : null;
+  showPictures(image, heatmap);
+  ui.viewport.hidden = ui.mask.hidden = false;
+  editor.open(image, saved, draft?.history);
+  current = draft ? { ...draft, pending: 0 } : { ...fresh, start: mask.state, seen: fresh.saved, pending: 0 };
+  drafts.delete(task.id);
+  if (!fresh.saved && !draft) propose(current).catch(showFault);
+}
+
+/** The photo does not wait for its proposal, which never replaces what the user has begun. */
+async function propose(task) {
+  task.awaitsProposal = true;
+  const proposal = await picture(`/tasks/${task.id}/mask`).finally(() => { task.awaitsProposal = false; });
+  if (task !== current) return;
+  if (proposal && !isEdited() && !mask.canRedo && !task.pending) {
+    mask.open(proposal, proposal);
+    Object.assign(task, { start: mask.state, isProposal: true });
+    setTimeout(() => { task.seen = true; showState(); }, LOOK);
   }
+  showState();
+}
+
+function onSelect(gesture) {
+  const task = current;
+  task.pending += 1;
+  selecting = selecting
+    .then(async () => mask.commit(await select(task, mask, gesture, !task.saved && mask.state === task.start)))
+    .catch(showFault)
+    .finally(() => { task.pending -= 1; showState(); });
+}
+
+/** Save or delete the mask. If another tab was first, keep both versions at hand. */
+async function write(method, body) {
+  const path = `/tasks/${current.id}`;
+  try {
+    const headers = { "If-Match": current.version };
+    Object.assign(current, await ask(`${path}/mask`, { method, body, headers }));
+  } catch (error) {
+    if (!error.isConflict) throw error;
+    Object.assign(current, await ask(`${path}/open`, { method: "POST" }));
+    if (current.saved) mask.putBehind(await picture(`${path}/mask`));
+    current.start = {};
+    throw new Error(`${error.message} Undo shows that version. Accept saves the one that you see.`);
+  } finally {
+    await refresh();
+  }
+}
+
+async function accept() {
+  if (editor.finishShape() || current.pending) return; // Its result has yet to be seen.
+  if (ui.mask.hidden) return toggle(ui.mask);
+  if (current.saved && !isEdited()) return open(queue.waiting[0]);
+  if (mask.isEmpty && current.saved) return remove();
+  if (mask.isEmpty) throw new Error("Nothing is marked. Draw it, or skip the image.");
+  if (!isEdited() && !current.seen) return;
+  await write("PUT", mask.toPng());
+  current.start = mask.state;
+  await open(queue.waiting[0]);
+}
+
+async function remove() {
+  await write("DELETE");
+  mask.clear();
+  Object.assign(current, { start: mask.state, isProposal: false });
+  ui.message.textContent = "The mask is deleted. To get it back, undo and accept.";
+}
+
+async function skip() {
+  if (!current.saved) await call(`/tasks/${current.id}/skip`, { method: "POST" });
   await refresh();
   await open(queue.waiting[0]);
 }
 
-async function accept() {
-  editor.penUp();
-  if (current.saved && !editor.canUndo) return open(queue.waiting[0]);
-  if (!editor.isEmpty) return send("PUT", "mask", editor.toPng());
-  if (current.saved) return send("DELETE", "mask");
-  throw new Error("Nothing is marked. Draw the evidence, or skip the image.");
+/** The image and its drawing stay, so the same key takes it back. */
+async function noEvidence() {
+  if (current.saved) return write("DELETE");
+  if (!confirm(`Does no image of ${current.label} have anything to mark?`)) return;
+  await write("PUT", mask.toPng({ empty: true }));
+  if (!isEdited()) mask.open(ui.mask);
+  if (!mask.canUndo) current.start = mask.state;
+  ui.message.textContent = `${current.label} has nothing to mark. N takes that back, and S goes on.`;
 }
 
-async function noEvidence() {
-  if (current.saved) return send("DELETE", "mask");
-  editor.clear();
-  await send("PUT", "mask", editor.toPng());
+async function switchMode() {
+  artefacts = !artefacts;
+  await refresh();
+  await open(queue.waiting[0]);
+}
+
+async function showUnsure() {
+  ui.sheets.showModal();
+  ui["unsure-note"].textContent = "Estimating…";
+  const tasks = await ask(`/unsure?artefacts=${artefacts}`);
+  showTasks(ui.unsure, tasks, { ...listing(), proposals: true });
+  ui["unsure-note"].textContent = tasks.length
+    ? "The least sure come first. Open any whose outline is wrong." : "There is no estimate yet.";
 }
 
 async function finish() {
-  if (hasUnsavedWork() && !confirm("Some drawing is not accepted yet. Finish anyway?")) return;
-  await call("/finish", { method: "POST" });
-  await open(null);
-  drafts.clear();
-  document.body.inert = true;
-  showEnding("Your masks are in data/drawn. Run `dvc repro` to train on them.");
+  editor.finishShape();
+  await refresh();
+  const unsaved = [...drafts.values(), ...(isEdited() ? [current] : [])];
+  offerToFinish(queue.counts.files, unsaved.map(({ image }) => image), () => {
+    drafts.clear();
+    current = null;
+  });
 }
 
-function hasUnsavedWork() {
-  return drafts.size > 0 || (!ui.viewport.hidden && editor.canUndo);
+async function openFound() {
+  const [task] = (await search()).found;
+  if (!task) return;
+  ui.find.value = "";
+  ui.results.hidden = true;
+  ui.find.blur();
+  await open(task);
 }
 
-/** Run one change of image at a time, and show its fault. */
+/** Run one change of image at a time, and show its fault. Drawing is blocked meanwhile. */
 async function alone(action) {
-  if (document.body.ariaBusy === "true") return;
+  if (isBusy()) return;
   document.body.ariaBusy = "true";
   ui.message.textContent = "";
   await Promise.resolve().then(action).catch(showFault);
   document.body.ariaBusy = "false";
-  showButtons();
+  showState();
 }
 
 function toggle(layer) {
   layer.hidden = !layer.hidden;
-  showButtons();
+  showState();
 }
 
-const commands = {
-  accept: () => alone(accept),
-  skip: () => alone(() => (current.saved ? open(queue.waiting[0]) : send("POST", "skip"))),
-  previous: () => alone(() => open(visited.pop(), { remember: false })),
-  noEvidence: () => alone(noEvidence),
-  finish: () => alone(finish),
-  undo: () => editor.undo(),
-  redo: () => editor.redo(),
-  clear: () => editor.clear(),
-  thinner: () => editor.widenBy(1 / 1.4),
-  thicker: () => editor.widenBy(1.4),
-  zoomIn: () => editor.zoomBy(1.5),
-  zoomOut: () => editor.zoomBy(1 / 1.5),
-  showMask: () => toggle(ui.mask),
-  showHeatmap: () => toggle(ui.heat),
-};
-
-function create(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-
-function showFault(error) {
-  ui.message.textContent = error.message;
-}
-
-function showEnding(text) {
-  ui.ending.textContent = text;
-  ui.ending.hidden = !text;
+/** Say which aids are missing, as soon as the server knows. */
+async function watchAids() {
+  const { settled, clicks, proposals } = await ask("/aids");
+  ui.missing.textContent = [clicks, proposals].filter(Boolean).join(" ");
+  button.select.disabled = Boolean(clicks);
+  if (clicks && editor.tool === "select") editor.choose("brush");
+  if (!settled || current?.awaitsProposal) setTimeout(() => watchAids().catch(() => {}), 300);
 }
 
 function showPictures(image, heatmap) {
@@ -167,87 +222,71 @@ function showPictures(image, heatmap) {
   ui.model.hidden = !heatmap;
 }
 
-function showQueue() {
-  const known = new Map([...ui.lists.querySelectorAll("img")].map((img) => [img.name, img]));
-  for (const list of ["waiting", "saved"]) {
-    ui[`${list}-count`].textContent = queue.counts[list].toLocaleString();
-    ui[list].replaceChildren(...queue[list].map((task) => create(
-      "button",
-      {
-        title: `${task.image} (${task.label})`,
-        ariaCurrent: task.id === current?.id,
-        onclick: () => alone(() => open(task)),
-      },
-      known.get(task.id) ?? create("img", { name: task.id, alt: "", src: `/tasks/${task.id}/preview` }),
-    )));
-  }
-  ui.classes.replaceChildren(...queue.classes.flatMap(({ label, masks, clear }) => [
-    create("dt", {}, label),
-    create("dd", {}, clear ? "nothing to mark" : masks),
-  ]));
+function showLists() {
+  showQueue(queue, [...drafts.values()], listing());
 }
 
-function showButtons() {
+function origin() {
+  if (current.pending) return "selecting…";
+  if (editor.tool === "outline" && editor.isDrawing) return "click the first corner to close it";
+  if (isEdited()) return current.saved ? "changed, and not accepted yet" : "not accepted yet";
+  if (current.saved) return "saved";
+  if (current.awaitsProposal) return "looking for a proposal…";
+  return current.isProposal ? "proposed: correct it, or accept" : "";
+}
+
+function showState() {
+  const own = queue.classes.find(({ label }) => label === current?.label);
+  const marksArtefact = current?.artefact ?? artefacts;
+  ui.what.textContent = marksArtefact ? "the shortcut in" : "the evidence for";
+  ui.label.textContent = current?.label ?? "…";
+  ui.name.textContent = current?.image ?? "";
+  ui.origin.textContent = current ? origin() : "";
+  ui.guide.className = marksArtefact ? "artefact" : "object";
+  ui.table.classList.toggle("waits", Boolean(current?.pending));
   for (const one of buttons.filter(({ dataset }) => dataset.tool)) {
     one.ariaPressed = one.dataset.tool === editor.tool;
   }
-  const shown = !ui.viewport.hidden;
-  const own = queue.classes.find(({ label }) => label === current?.label);
-  button.accept.disabled = button.clear.disabled = !shown;
-  button.skip.disabled = !current;
+  const isUnseen = current?.isProposal && !current.seen && !isEdited();
+  button.accept.disabled = !current || isUnseen || current.pending > 0;
+  button.skip.disabled = button.clear.disabled = !current;
   button.previous.disabled = !visited.length;
-  button.undo.disabled = !shown || !editor.canUndo;
-  button.redo.disabled = !shown || !editor.canRedo;
+  button.undo.disabled = !current || !(mask.canUndo || editor.isDrawing);
+  button.redo.disabled = !current || !mask.canRedo;
+  button.remove.disabled = !current?.saved;
   button.showMask.ariaPressed = !ui.mask.hidden;
   button.showHeatmap.ariaPressed = !ui.heat.hidden;
   button.showHeatmap.disabled = ui.model.hidden;
-  button.noEvidence.hidden = !shown || !own?.open;
+  button.artefacts.ariaPressed = artefacts;
+  button.noEvidence.hidden = marksArtefact || !own?.open;
   button.noEvidence.ariaPressed = own?.clear ?? false;
 }
 
-function pressKey(event) {
-  const { key, target } = event;
-  if (target === ui.find) {
-    if (key === "Enter") alone(() => refresh().then(() => open(queue.waiting[0] ?? queue.saved[0])));
-    if (key === "Enter" || key === "Escape") ui.find.blur();
-    return;
-  }
-  if (target.tagName === "BUTTON" && (key === "Enter" || key === " ")) return;
-  const letter = key.length === 1 ? key.toLowerCase() : key;
-  const found = buttons.find(({ dataset }) => dataset.keys?.split(" ").includes(letter));
-  if (event.metaKey || (event.ctrlKey && !event.altKey)) { // AltGr sets Ctrl and Alt.
-    if (letter !== "z" && letter !== "y") return;
-    (event.shiftKey ? button.redo : found).click();
-  } else if (key in ARROWS) {
-    editor.nudge(...ARROWS[key].map((sign) => sign * (event.altKey ? 2 : 16)));
-  } else if (key === " ") {
-    if (!ui.viewport.hidden) editor.penDown(event.shiftKey);
-  } else if (key === "/") {
-    ui.find.select();
-  } else if (!found || found.hidden) {
-    return;
-  } else if (!event.repeat || found.closest("nav")) { // A held key must not accept unseen masks.
-    found.click();
-  }
-  event.preventDefault();
-}
-
-for (const one of buttons) {
-  const { command, tool, keys } = one.dataset;
-  one.onclick = commands[command] ?? (() => editor.choose(tool));
-  const [key] = keys?.split(" ") ?? [];
-  if (key) one.append(create("kbd", {}, key.length === 1 ? key.toUpperCase() : key));
-}
-// A clicked button must not keep the focus, or Enter and Space would press it again.
-addEventListener("mousedown", (event) => {
-  if (!event.target.closest("button")) return;
-  event.preventDefault();
-  document.activeElement.blur();
+const edit = (change) => () => canDraw() && !current.pending && change();
+bindKeys(editor, () => alone(openFound), {
+  // The second half of a double click would fall on the next image.
+  accept: (event) => event.detail < 2 && alone(accept),
+  skip: (event) => event.detail < 2 && alone(skip),
+  previous: () => alone(() => open(visited.pop(), { remember: false })),
+  remove: () => alone(remove),
+  noEvidence: () => alone(noEvidence),
+  artefacts: () => alone(switchMode),
+  unsure: () => showUnsure().catch(showFault),
+  finish: () => alone(finish),
+  undo: edit(() => editor.undo()),
+  redo: edit(() => mask.redo()),
+  clear: edit(() => mask.clear()),
+  thinner: () => editor.widenBy(1 / 1.4),
+  thicker: () => editor.widenBy(1.4),
+  zoomIn: () => editor.view.zoomBy(1.5),
+  zoomOut: () => editor.view.zoomBy(1 / 1.5),
+  showMask: () => toggle(ui.mask),
+  showHeatmap: () => toggle(ui.heat),
 });
-addEventListener("keydown", pressKey);
-addEventListener("keyup", ({ key }) => key === " " && editor.penUp());
-addEventListener("beforeunload", (event) => hasUnsavedWork() && event.preventDefault());
-ui.find.oninput = () => refresh().catch(showFault);
+addEventListener("beforeunload", (event) => (drafts.size || isEdited()) && event.preventDefault());
+ui.find.oninput = () => search().catch(showFault);
 
 document.body.ariaBusy = "false";
-alone(() => refresh().then(() => open(queue.waiting[0])));
+await alone(() => refresh().then(() => open(queue.waiting[0])));
+watchAids().catch(showFault);
+if (location.hash === "#unsure") button.unsure.click();

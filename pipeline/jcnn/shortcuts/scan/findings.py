@@ -18,9 +18,9 @@ _AUDIT = "`jcnn audit MODEL --images DIR` tells whether a model relies on it."
 _SOURCE = "Add images of the other classes from the same source."
 NOT_IN_PIXELS = "It lies in the files and not in the pixels, so no intervention can test it."
 NEXT_STEPS: dict[Kind, str] = {
-    "mark": f"Export the images without it, or outline it for `jcnn init --artefacts`. {_AUDIT}",
-    "frame": f"Crop it off, or outline it for `jcnn init --artefacts`. {_AUDIT}",
-    "scenery": f"Outline about ten objects for `jcnn init --annotations`. {_AUDIT}",
+    "mark": f"Export the images without it, or outline it in `jcnn annotate --artefacts`. {_AUDIT}",
+    "frame": f"Crop it off, or outline it in `jcnn annotate --artefacts`. {_AUDIT}",
+    "scenery": f"Outline about ten objects in `jcnn annotate`. {_AUDIT}",
     "group": f"{_SOURCE} Until then, judge a model by its worst group.",
     "column": "If it only restates the class, ignore it. If it names a site or a device, make it "
     f"the group with `--set data.columns.group=NAME`. {NOT_IN_PIXELS}",
