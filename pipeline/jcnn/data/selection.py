@@ -24,7 +24,8 @@ def drawn_training_rows(dataset: Dataset) -> np.ndarray:
 
 def strata(targets: np.ndarray) -> np.ndarray:
     """Number each row by its class or, for multi-label data, by its set of classes."""
-    return np.unique(targets, axis=0, return_inverse=True)[1]
+    packed = np.ascontiguousarray(np.packbits(targets, axis=1))  # Bytes sort far faster than rows.
+    return np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
 
 
 def in_turns(kinds: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from jcnn.shortcuts import effects
 from jcnn.shortcuts.audit import Answer, Audit
 from jcnn.shortcuts.effects import Effect
 from jcnn.shortcuts.material import answering
-from jcnn.shortcuts.scan.findings import Finding, Scan
+from jcnn.shortcuts.scan.findings import MARKS, Finding, Scan
 from jcnn.shortcuts.verdict import judge_cells
 from jcnn.shortcuts.whereabouts import is_in_the_background, is_the_evidence
 from jcnn.shortcuts.whole_folder import Masks
@@ -90,12 +90,13 @@ def _swap_covers(finding: Finding, source: Source, audit: Audit) -> bool:
 def _ranked(found: list[Effect]) -> list[Effect]:
     """Rank by effect, with the alarms that the model follows first.
 
-    A swap of scenery takes any mark along, so weak scenery must not outrank the mark itself.
+    A swap of scenery takes any mark along, so scenery must not outrank the mark itself.
     """
     return sorted(
         found,
         key=lambda one: (
             bool(one.check.shortcut and one.finding.alarm),
+            bool(one.check.shortcut and one.finding.alarm and one.finding.kind in MARKS),
             bool(one.check.shortcut),
             one.mean.value if one.mean else -1,
         ),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import csr_array
 from sklearn.metrics import f1_score, roc_auc_score
 
 from jcnn.data.dataset import Dataset
@@ -60,7 +61,7 @@ def score(
         auroc=None if probabilities is None else _auroc(probabilities, targets),
         recall=[proportion(said[true], units[true]) for said, true in columns],
         precision=[proportion(true[said], units[said]) for said, true in columns],
-        confusion=targets.T.astype(int) @ answers.astype(int),
+        confusion=(csr_array(targets, dtype=int).T @ csr_array(answers, dtype=int)).toarray(),
         cells=dict(sorted(cells.items(), key=lambda item: item[1].value)),
     )
 

@@ -5,9 +5,9 @@ from jcnn.errors import listed
 from jcnn.evaluation.evaluate import Evaluation, Result
 from jcnn.report.findings import percent, says
 from jcnn.shortcuts.effects import Effect
+from jcnn.shortcuts.scan.findings import MARKS
 
 FLATTERED = 0.05  # How far test accuracy must lie above another figure to be worth a warning.
-ARTEFACTS = ("mark", "frame")
 
 
 def trust(evaluation: Evaluation) -> tuple[bool | None, list[str]]:
@@ -92,7 +92,7 @@ def next_steps(evaluation: Evaluation) -> list[str]:
         return ["Let masks guide the model, with `dvc exp run -S method=jcnn-c`."]
     if not summary.drawn and not summary.marked:
         return ["Draw about ten masks, with `jcnn annotate`.", again]
-    if (effect := followed(result)) and effect.finding.kind in ARTEFACTS:
+    if (effect := followed(result)) and effect.finding.kind in MARKS:
         return ["Outline the mark on about ten images, with `jcnn annotate --artefacts`.", again]
     if effect and effect.finding.kind != "scenery":
         return ["Masks cannot remove this. Add images of each class with and without it.", again]

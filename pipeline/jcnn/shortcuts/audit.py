@@ -4,12 +4,14 @@ The interventions are those of ImageNet-9 (Xiao et al. 2020): mixed-same, mixed-
 only-background.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from jcnn import intervals
 from jcnn.data import swap
@@ -27,6 +29,7 @@ answered, as booleans (batch, classes)."""
 MOST_ROUNDS = 2  # Each pastes every image on one background of its class, and one of another.
 PRECISION, RELATIVE_PRECISION = 0.04, 0.2  # A gap that is known so well needs no further round.
 MOST_FLIPS = 8
+RIM = 0.01  # Of the side.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,8 @@ class Material(Pairing):
         subjects: The rows whose evidence is moved.
         reserve: Training rows to add to them where they are too few for a verdict.
         quality: Of the masks, where they are estimates.
+        loose: (rows,), true where an object's estimate takes in a rim of its background. That rim
+            would argue for the right class on any other, and hide a third of the gap.
     """
 
     classes: list[str]
@@ -46,6 +51,7 @@ class Material(Pairing):
     subjects: np.ndarray
     reserve: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     quality: Quality | None = None
+    loose: np.ndarray | None = None
 
     @property
     def swapped(self) -> str:
@@ -55,6 +61,14 @@ class Material(Pairing):
         """Return the subjects that can be swapped, if they are of two classes or more."""
         subjects = self.swappable(self.subjects)
         return subjects if len(np.unique(strata(self.targets)[subjects])) > 1 else subjects[:0]
+
+    def _kept(self, rows: np.ndarray, scenes: swap.Scenes, salt: np.uint64) -> Tensor:
+        kept, rim = super()._kept(rows, scenes, salt), round(RIM * math.prod(self.size) ** 0.5)
+        if self.loose is None:
+            return kept
+        trimmed = functional.max_pool2d((~kept).float(), 2 * rim + 1, 1, rim) == 0
+        is_loose = torch.from_numpy(self.loose[rows]).to(kept.device).view(-1, 1, 1, 1)
+        return torch.where(is_loose & trimmed.any((2, 3), keepdim=True), trimmed, kept)
 
 
 @dataclass(frozen=True)

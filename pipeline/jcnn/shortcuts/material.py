@@ -62,6 +62,7 @@ def held_out_material(source: Source, *, artefacts: bool = False) -> Material:
     quality = (summary.quality or UNMEASURED) if summary.drawn or not summary.estimator else UNDRAWN
     if artefacts:
         estimated, quality = True, summary.marks_quality or UNMEASURED
+    is_probed = summary.drawn and evidence.probe and not any(summary.margins) and not artefacts
     return (Material.of_artefacts if artefacts else Material.of)(
         source,
         np.concatenate(donors),
@@ -71,6 +72,7 @@ def held_out_material(source: Source, *, artefacts: bool = False) -> Material:
         subjects=np.concatenate(subjects),
         reserve=reserves if estimated else reserves[exact[reserves]],
         quality=quality if estimated else None,
+        loose=~evidence.drawn if is_probed else None,
     )
 
 

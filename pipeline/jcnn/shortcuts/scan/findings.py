@@ -13,6 +13,7 @@ from jcnn.shortcuts.scan.pictures import WHOLE, Box
 
 FileKind = Literal["size", "shape", "format", "camera", "scanner", "group", "column"]
 Kind = Literal["mark", "frame", "scenery", qualities.Kind, FileKind]
+MARKS = ("mark", "frame")
 
 _AUDIT = "`jcnn audit MODEL --images DIR` tells whether a model relies on it."
 _SOURCE = "Add images of the other classes from the same source."
