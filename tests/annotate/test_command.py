@@ -71,7 +71,9 @@ def test_drawn_masks_reach_the_pipeline_an_experiment_and_a_second_clone(tmp_pat
     project.run("git", "commit", "--message", "Share the masks")
     project.run("git", "clone", ".", tmp_path / "second")
     second = Project(tmp_path / "second", bare)
+    assert "dvc pull" in second.run("jcnn", "annotate", "--csv=order.csv", fails=True)
     second.run("dvc", "pull", "data/drawn.dvc")
+    second.run("jcnn", "annotate", "--csv=order.csv")
     second.run("dvc", "repro", "convert")
     manifest = pd.read_parquet(second.folder / "build/dataset/manifest.parquet")
     assert manifest.query("annotation == 'pixels' and split == 'train'")["image"].tolist() == [name]

@@ -73,7 +73,7 @@ def test_unaccepted_edits_are_marked_and_named_and_a_deletion_can_be_undone(stud
         expect(page.tab.locator("#mask")).to_be_visible()
         page.press("Enter", "p", "d")
         assert not studio.session.saved
-        page.press("z", "Enter", "p")
+        page.press("s", "p", "z", "Enter", "p")
         assert (studio.saved("cat/1.png") == LEFT).all()
 
         page.drag((80, 0), (100, 60))
@@ -83,6 +83,15 @@ def test_unaccepted_edits_are_marked_and_named_and_a_deletion_can_be_undone(stud
         expect(page.tab.locator("#lost")).to_contain_text("cat/1.png")
         page.press("Escape", "p")
         expect(page.tab.locator("#origin")).to_have_text("changed, and not accepted yet")
+
+
+def test_an_image_that_is_gone_is_named_and_can_be_skipped(studio, browser):
+    with opened(studio.train_on(*IMAGES, "owl/1.png", size=SIZE), browser) as page:
+        (studio.images / "owl/1.png").unlink()
+        page.press("s", "s", "s")
+        expect(page.tab.locator("#message")).to_contain_text("owl/1.png")
+        page.press("s")
+        assert page.name == "cat/1.png"
 
 
 def test_drawing_is_visibly_blocked_during_a_slow_save(studio, browser):

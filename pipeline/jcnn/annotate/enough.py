@@ -34,7 +34,7 @@ def advise(counts: Mapping[str, int], matches: Sequence[float]) -> Advice:
         return Advice(masks, MANY, text)
     if len(counts) <= USUAL and (bare := [name for name, count in counts.items() if not count]):
         return Advice(masks, masks + len(bare), f"{found}, but {bare[0]} has no mask yet.")
-    if match >= GOOD:
+    if match >= GOOD:  # Among many classes, one kind of object needs no mask of each.
         return Advice(masks, masks, f"{found}. More masks are unlikely to help: you can finish.")
     earlier = matches[-2 * RECENT : -RECENT]
     if masks >= PLATEAU and len(earlier) and match <= np.mean(earlier):

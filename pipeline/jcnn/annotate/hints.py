@@ -58,7 +58,12 @@ class Estimates:
         """Return how many masks the estimate rests on. The scan's is as good as any number."""
         if task.is_artefact:
             return inf if self.carries_mark(task) else 0
-        return self._evidence.summary.drawn if self._rows else 0
+        if not self._rows or task.label not in self._dataset.classes:
+            return 0
+        plane = self._dataset.classes.index(task.label) if self._dataset.multilabel else 0
+        return int(
+            self._evidence.by_user[selection.split_rows(self._dataset, "train"), plane].sum()
+        )
 
     def carries_mark(self, task: Task) -> bool:
         return task.key in self._boxes
@@ -70,8 +75,9 @@ class Estimates:
 
 class Heatmaps:
     def __init__(self, home: Path) -> None:
-        trained = (home / layout.GUIDED).is_dir()
-        self._model = Classifier.load(home / layout.GUIDED) if trained else None
+        self._model: Classifier | None = None
+        with suppress(DataError):  # There is no run, or its model is damaged.
+            self._model = Classifier.load(home / layout.GUIDED)
         self._one_at_a_time = Lock()
 
     def of(self, task: Task, pixels: np.ndarray) -> np.ndarray | None:

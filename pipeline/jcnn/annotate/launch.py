@@ -16,7 +16,7 @@ from jcnn.annotate.hints import Estimates, Heatmaps
 from jcnn.annotate.proposals import Proposer
 from jcnn.annotate.server import Aids, create_app
 from jcnn.annotate.session import Session
-from jcnn.annotate.training import Training, version_masks
+from jcnn.annotate.training import Training, require_all_masks, version_masks
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
 from jcnn.errors import DataError
@@ -31,6 +31,7 @@ def open_session() -> Session:
     settings, folder = config.load(layout.PARAMS), layout.home() / layout.DRAWN
     if settings.data.images.is_relative_to(layout.DEMO) and not layout.DEMO.exists():
         write_demo(layout.DEMO)
+    require_all_masks(layout.home())
     with tempfile.TemporaryDirectory() as scratch:
         converted = Path(scratch, "dataset")
         convert(settings, converted, layout.cache(), layout.splits_record(), folder)

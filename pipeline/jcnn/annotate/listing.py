@@ -13,7 +13,8 @@ MOST_LISTED, MOST_REASONS = 30, 5
 
 def describe(session: Session, task: Task) -> dict[str, Any]:
     facts = {"id": task.id, "image": task.image, "label": task.label, "artefact": task.is_artefact}
-    return facts | {"saved": task in session.saved, "version": session.version(task)}
+    state = {"saved": task in session.saved, "blank": task in session.blank}
+    return facts | state | {"version": session.version(task)}
 
 
 def queue(session: Session, *, artefacts: bool) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def queue(session: Session, *, artefacts: bool) -> dict[str, Any]:
     saved = [task for task in list(session.saved)[::-1] if task.is_artefact == artefacts]
     clear, undecided = session.clear_classes(), session.open_classes()
     wanted = {label: count for label, count in counts.items() if label not in clear}
-    matches = [iou for task, iou in list(session.matches.items()) if task.is_artefact == artefacts]
+    matches = [session.matches[task.id] for task in saved[::-1] if task.id in session.matches]
     return {
         "waiting": [describe(session, task) for task in waiting[:MOST_LISTED]],
         "saved": [describe(session, task) for task in saved],

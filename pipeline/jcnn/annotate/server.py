@@ -133,8 +133,7 @@ def create_app(session: Session, aids: Aids, finish: Callable[[], None]) -> Flas
         mask = _read_upload(request.get_data(), working_size(task))
         session.save(task, mask, request.headers.get("If-Match"))
         if (proposal := proposed.pop(task, None)) is not None and mask.any():
-            proposal = stretch(proposal, working_size(task))
-            session.matches[task] = float((proposal & mask).sum() / (proposal | mask).sum())
+            session.note_match(task, proposal, mask)
         return jsonify(listing.describe(session, task))
 
     @app.delete("/tasks/<id>/mask")

@@ -32,7 +32,8 @@ class Session:
     Attributes:
         tasks: By id, in ranked order.
         saved: The file of each task that has one, oldest first.
-        matches: The IoU of each task's proposal with the mask that was then accepted.
+        blank: The saved tasks whose mask is empty.
+        matches: By id, the IoU of a task's proposal with the mask that was then accepted.
     """
 
     def __init__(
@@ -47,14 +48,15 @@ class Session:
         self._skips_file, self._lock = home / layout.CACHE / "skipped.json", Lock()
         self._skipped = files.read_json(self._skips_file) if self._skips_file.exists() else []
         self._learns_clear = settings.data.no_evidence == "auto" and not dataset.multilabel
-        self.matches: dict[Task, float] = {}
+        self._matches_file = home / layout.CACHE / "matches.json"
+        self.matches = files.read_json(self._matches_file) if self._matches_file.exists() else {}
 
         ranked = rank(dataset, settings.seed)
         ranked += for_artefacts(ranked, dataset)
         self.saved = self._find_saved(ranked, problems)
-        self._blank = {task for task in self.saved if not task.marked}
+        self.blank = {task for task in self.saved if not task.marked}
         self._own = dict.fromkeys(t for t in ranked if t.marked and t not in self.saved)
-        reversible = {task.label for task in self._blank if self._learns_clear}
+        reversible = {task.label for task in self.blank if self._learns_clear}
         self._closed = set(dataset.no_evidence) - reversible
         self.tasks = {task.id: task for task in ranked if task not in self._own}
 
@@ -74,7 +76,7 @@ class Session:
 
     def teachers(self, plane: str) -> list[Task]:
         """Return the tasks of this plane that have a mask, from any source, the newest last."""
-        return [t for t in [*self._own, *self.saved] if t.plane == plane and t not in self._blank]
+        return [t for t in [*self._own, *self.saved] if t.plane == plane and t not in self.blank]
 
     def version(self, task: Task) -> str:
         """Return what changes whenever the task's saved mask does."""
@@ -96,13 +98,13 @@ class Session:
 
     def mask_counts(self) -> dict[str, int]:
         """Return how many training images of each class have a mask, from any source."""
-        tasks = (task for task in [*self._own, *self.saved] if task not in self._blank)
+        tasks = (task for task in [*self._own, *self.saved] if task not in self.blank)
         counts = Counter(task.label for task in tasks if not task.is_artefact)
         return {label: counts[label] for label in self.dataset.classes}
 
     def clear_classes(self) -> set[str]:
         """Return the classes that have nothing to draw."""
-        return self._closed | ({task.label for task in set(self._blank)} & self.open_classes())
+        return self._closed | ({task.label for task in set(self.blank)} & self.open_classes())
 
     def open_classes(self) -> set[str]:
         """Return the classes that one empty mask would declare to have no evidence."""
@@ -147,7 +149,7 @@ class Session:
             path = self.saved.get(task, self._folder / drawn.file_name(task.image, task.plane))
             drawn.save(path, stretch(mask, task.size), task.key, task.plane)
             self.saved[task] = path
-            (self._blank.discard if mask.any() else self._blank.add)(task)
+            (self.blank.discard if mask.any() else self.blank.add)(task)
 
     def delete(self, task: Task, seen: str | None = None) -> None:
         with self._lock:
@@ -155,8 +157,14 @@ class Session:
             if path := self.saved.get(task):
                 path.unlink(missing_ok=True)
                 del self.saved[task]
-                self._blank.discard(task)
-                self.matches.pop(task, None)
+                self.blank.discard(task)
+                self.matches.pop(task.id, None)
+
+    def note_match(self, task: Task, proposal: np.ndarray, mask: np.ndarray) -> None:
+        proposal = stretch(proposal, mask.shape)
+        with self._lock:
+            self.matches[task.id] = float((proposal & mask).sum() / (proposal | mask).sum())
+            files.write_json(self._matches_file, self.matches)
 
     def skip(self, task: Task) -> None:
         """Put a task last, in later sessions too."""

@@ -32,8 +32,21 @@ def version_masks(home: Path) -> bool:
     return True
 
 
+def require_all_masks(home: Path) -> None:
+    """Versioning a folder that lacks a colleague's masks would drop them from the project."""
+    if not (pointer := (home / layout.DRAWN).with_suffix(".dvc")).exists():
+        return
+    (recorded,) = config.read_mapping(pointer)["outs"]
+    with history.open_dvc(home) as repository:
+        was_here = repository.cache.local.exists(recorded["md5"])
+    if not was_here:
+        raise JcnnError(
+            f"{pointer} names masks that were never on this machine. Run `dvc pull {layout.DRAWN}`."
+        )
+
+
 class Training:
-    """One `dvc repro`. Its output also goes to the terminal."""
+    """One `dvc repro` at a time. Its output also goes to the terminal."""
 
     def __init__(self, home: Path) -> None:
         self._home, self._lines = home, deque[str](maxlen=LINES)
@@ -41,8 +54,9 @@ class Training:
         self._thread = Thread(target=self._run)
 
     def start(self) -> None:
-        if self._state == "not started":
-            self._state = "running"
+        if self._state != "running":
+            self._state, self._stages, self._thread = "running", [], Thread(target=self._run)
+            self._lines.clear()
             self._thread.start()
 
     def wait(self) -> None:

@@ -41,7 +41,7 @@ async function train() {
   }
   if (run.state === "done") return location.assign("/report");
   ui.log.textContent = run.lines.join("\n");
-  say("Training stopped. Your masks are saved. Correct this, and run ", create("code", {}, "dvc repro"), ".");
+  say("Training stopped. Your masks are saved. Correct this, and then reload the page.");
 }
 
 function say(...parts) {

@@ -6,7 +6,7 @@ import { create, ui } from "./api.js";
 export function showTasks(list, tasks, { current, onOpen, proposals = false }) {
   const known = new Map([...list.querySelectorAll("img")].map((img) => [img.name, img]));
   list.replaceChildren(...tasks.map((task) => {
-    const src = `/tasks/${task.id}/preview?${task.version}${proposals ? "&proposal" : ""}`;
+    const src = `/tasks/${task.id}/preview?${task.version}${proposals ? `&proposal=${Date.now()}` : ""}`;
     return create(
       "button",
       {

@@ -26,11 +26,13 @@ const isEdited = () => Boolean(current?.start) && (mask.state !== current.start 
 const listing = () => ({ current, onOpen: (task) => alone(() => open(task)) });
 
 function canDraw() {
-  return Boolean(current?.start) && !isBusy();
+  // A selection that is on its way would replace any stroke.
+  return Boolean(current?.start) && !isBusy() && (!current.pending || editor.tool === "select");
 }
 
 function load({ id }) {
-  const both = loaded.get(id) ?? Promise.all(["image", "heatmap"].map((kind) => picture(`/tasks/${id}/${kind}`)));
+  const pictures = [picture(`/tasks/${id}/image`), picture(`/tasks/${id}/heatmap`).catch(() => null)];
+  const both = Promise.all(pictures);
   both.catch(() => loaded.delete(id));
   return both;
 }
@@ -49,7 +51,7 @@ async function search() {
 
 async function open(task, { remember = true } = {}) {
   editor.finishShape();
-  await selecting;
+  selecting = Promise.resolve();
   if (isEdited()) drafts.set(current.id, { ...current, history: mask.history });
   if (current && remember) visited.push(current);
   current = null;
@@ -57,15 +59,17 @@ async function open(task, { remember = true } = {}) {
   ui.none.hidden = Boolean(task);
   ui.sheets.close();
   if (task) await show(task);
-  showLists();
+  await refresh();
 }
 
 async function show(task) {
   const next = queue.waiting.filter(({ id }) => id !== task.id).slice(0, AHEAD);
-  loaded = new Map([task, ...next].map((one) => [one.id, load(one)]));
+  loaded = new Map([task, ...next].map((one) => [one.id, loaded.get(one.id) ?? load(one)]));
+  const pictures = loaded.get(task.id);
+  current = { ...task, pending: 0 }; // If it cannot be shown, it can still be skipped.
   // Another tab may have saved it, so neither its state nor its mask is loaded ahead.
   const fresh = await ask(`/tasks/${task.id}/open`, { method: "POST" });
-  const [image, heatmap] = await loaded.get(task.id);
+  const [image, heatmap] = await pictures;
   const draft = drafts.get(task.id);
   const saved = fresh.saved && !draft ? await picture(`/tasks/${task.id}/mask`) : null;
   showPictures(image, heatmap);
@@ -93,7 +97,8 @@ function onSelect(gesture) {
   const task = current;
   task.pending += 1;
   selecting = selecting
-    .then(async () => mask.commit(await select(task, mask, gesture, !task.saved && mask.state === task.start)))
+    .then(() => task === current && select(task, mask, gesture, !task.saved && mask.state === task.start))
+    .then((state) => task === current && mask.commit(state))
     .catch(showFault)
     .finally(() => { task.pending -= 1; showState(); });
 }
@@ -130,7 +135,7 @@ async function accept() {
 async function remove() {
   await write("DELETE");
   mask.clear();
-  Object.assign(current, { start: mask.state, isProposal: false });
+  Object.assign(current, { start: {}, isProposal: false }); // It stays among the unaccepted edits.
   ui.message.textContent = "The mask is deleted. To get it back, undo and accept.";
 }
 
@@ -142,7 +147,8 @@ async function skip() {
 
 /** The image and its drawing stay, so the same key takes it back. */
 async function noEvidence() {
-  if (current.saved) return write("DELETE");
+  if (current.blank) return write("DELETE");
+  if (current.saved) throw new Error("This image has a mask, so its class has something to mark.");
   if (!confirm(`Does no image of ${current.label} have anything to mark?`)) return;
   await write("PUT", mask.toPng({ empty: true }));
   if (!isEdited()) mask.open(ui.mask);
@@ -159,6 +165,7 @@ async function switchMode() {
 async function showUnsure() {
   ui.sheets.showModal();
   ui["unsure-note"].textContent = "Estimating…";
+  ui.unsure.replaceChildren();
   const tasks = await ask(`/unsure?artefacts=${artefacts}`);
   showTasks(ui.unsure, tasks, { ...listing(), proposals: true });
   ui["unsure-note"].textContent = tasks.length
@@ -202,7 +209,7 @@ function toggle(layer) {
 /** Say which aids are missing, as soon as the server knows. */
 async function watchAids() {
   const { settled, clicks, proposals } = await ask("/aids");
-  ui.missing.textContent = [clicks, proposals].filter(Boolean).join(" ");
+  ui.missing.textContent = [settled ? clicks : "Click to select is loading.", proposals].filter(Boolean).join(" ");
   button.select.disabled = Boolean(clicks);
   if (clicks && editor.tool === "select") editor.choose("brush");
   if (!settled || current?.awaitsProposal) setTimeout(() => watchAids().catch(() => {}), 300);
@@ -248,7 +255,7 @@ function showState() {
     one.ariaPressed = one.dataset.tool === editor.tool;
   }
   const isUnseen = current?.isProposal && !current.seen && !isEdited();
-  button.accept.disabled = !current || isUnseen || current.pending > 0;
+  button.accept.disabled = !current?.start || isUnseen || current.pending > 0;
   button.skip.disabled = button.clear.disabled = !current;
   button.previous.disabled = !visited.length;
   button.undo.disabled = !current || !(mask.canUndo || editor.isDrawing);
