@@ -159,7 +159,7 @@ def test_only_a_cell_that_is_surely_worse_speaks_against_a_model():
         here, there = proportion(np.arange(count) < right), proportion(np.arange(200) < 190)
         return next(judge_cells({("cat", "A"): there, ("cat", "B"): here})).shortcut
 
-    assert [verdict(43, 100), verdict(88, 100), verdict(2, 3)] == [None, False, False]
+    assert [verdict(43, 100), verdict(88, 100), verdict(6, 10)] == [None, False, None]
 
 
 def test_tensors_without_most_masks_get_estimates(tiny):

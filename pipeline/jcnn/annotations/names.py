@@ -13,7 +13,7 @@ _SPLITS = {
     for split, words in {
         "train": "train|training|trainval|imagestr|labelstr",
         "val": "val|valid|validation|validate|dev",
-        "test": "test|testing|holdout|imagests|labelsts",
+        "test": "(public|private)?test|testing|holdout|imagests|labelsts",
     }.items()
 }
 

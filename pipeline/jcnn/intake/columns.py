@@ -103,9 +103,15 @@ def _split_by_values(sheet: Sheet, free: list[str]) -> list[str]:
         named = list(filter(None, splits))
         return len(named) >= LEAST_SPLIT_NAMES * len(splits) and bool(set(named) - {"val"})
 
-    if len(found := list(filter(holds_splits, free))) > 1:
+    def may_flag_a_split(name: str) -> bool:
+        """`is_valid` may as well say that an image is fit for use."""
+        splits = {flags.split_flagged(name, cell) for cell in sheet.by_image(name).values()}
+        return plain(name).startswith("is") and len(splits) > 1 and None not in splits
+
+    found = list(filter(holds_splits, free))
+    if len(found) > 1 or (not found and (found := list(filter(may_flag_a_split, free)))):
         raise Question(
-            f"{listed(sheet.headers)}: several columns hold splits.",
+            f"{listed(sheet.headers)}: {listed(found)} may hold the splits.",
             {setting("data.columns.split", name): f"To use {name}" for name in found}
             | {setting("data.columns.split", None): "To let jcnn draw the splits"},
         )

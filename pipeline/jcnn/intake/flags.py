@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jcnn.annotations.names import typed
+from jcnn.annotations.names import plain, split_named, typed
 from jcnn.errors import listed
 from jcnn.intake.labels_file import Row, Sheet
 from jcnn.intake.questions import Question, setting
@@ -24,8 +24,21 @@ def among(sheet: Sheet, free: Sequence[str]) -> list[str]:
     def is_flag(name: str) -> bool:
         return most(typed(cell) in {*YES, *NO, MINUS_ONE} for cell in sheet.by_image(name).values())
 
+    def has_both(name: str) -> bool:
+        """Its other cells are then uncertain ones, however many."""
+        cells = set(map(typed, sheet.by_image(name).values()))
+        return bool(cells & YES and cells & NO) and not any(map(str.isdigit, cells - YES - NO))
+
     found = list(filter(is_flag, free))
-    return found if len(found) > 1 else []
+    return [name for name in free if name in found or has_both(name)] if len(found) > 1 else []
+
+
+def split_flagged(column: str, cell: str) -> str | None:
+    """Return the split that a cell of a column such as `is_valid` stands for."""
+    named = split_named(plain(column).removeprefix("is"))
+    if named is None or typed(cell) not in YES | NO:
+        return None
+    return named if typed(cell) in YES else "test" if named == "train" else "train"
 
 
 class Flags:

@@ -83,9 +83,8 @@ class Tree:
         found: list[Level] = []
         for level, inner in zip(self._levels, [*self._levels[1:], None], strict=False):
             if level is self._patients:
-                if found:
-                    break
-            elif self._patients and self._patients.depth < level.depth:
+                continue
+            if self._patients and self._patients.depth < level.depth:
                 if level.recurs_in(self._patients) and not self._holds_patients(level):
                     found.append(level)
             elif not level.holds_shards and not (

@@ -59,16 +59,27 @@ def _by_punctuation(cells: Collection[str]) -> dict[str, list[str]]:
     return {cell: _cut(cell, None) for cell in cells}
 
 
+def _combine_freely(names: list[set[str]], separator: str) -> bool:
+    """Tell `clear primary, clear primary water` and `cat,indoor; dog,indoor` from long names."""
+    several, uses = [own for own in names if len(own) > 1], Counter(p for own in names for p in own)
+    if separator == "," and len(several) == len(names) > 2 and min(uses.values()) > 1:
+        return True
+    known = set(map(frozenset, several))
+    extended = sum(any(frozenset(own - {part}) in known for part in own) for own in several)
+    return 0 < len(names) <= 4 * extended
+
+
 def _ask_if_joined(names: Collection[str]) -> None:
     """Ask about a name that is made of other names, of numbers, or of another's words reordered."""
     alone = set(map(folded, names))
     for separator in (",", *DOUBTFUL_SEPARATORS):
         words = {name: _cut(name, separator) for name in sorted(alone)}
         orders = Counter(map(frozenset, {tuple(own) for own in words.values()}))
+        are_tags = _combine_freely([set(own) for own in words.values()], separator)
         for name, own in words.items():
             are_numbers = separator == SPACE and all(map(str.isdigit, own))
             if len(set(own)) > 1 and (
-                set(own) <= alone or orders[frozenset(own)] > 1 or are_numbers
+                set(own) <= alone or orders[frozenset(own)] > 1 or are_numbers or are_tags
             ):
                 raise Question(
                     f"The label {name!r} may be one class, or several labels of one image.",

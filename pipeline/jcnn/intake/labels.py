@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from jcnn.annotations.names import one_spelling
+from jcnn.annotations.names import folded, one_spelling
 from jcnn.annotations.shapes import UNNAMED
 from jcnn.config import DataSettings
 from jcnn.errors import DataError, listed
@@ -17,7 +17,7 @@ from jcnn.intake.questions import Question
 from jcnn.intake.roles import File
 from jcnn.intake.samples import Sample
 from jcnn.intake.survey import Survey
-from jcnn.intake.values import agree
+from jcnn.intake.values import PERSON_PREFIX, agree, form_small_sets
 
 Labels = dict[Sample, tuple[str, ...]]
 WITH_EVIDENCE, WITHOUT_EVIDENCE = "evidence", "none"
@@ -61,6 +61,8 @@ def assign(samples: list[Sample], survey: Survey, data: DataSettings) -> Reading
             sample.ids["the headers' patient ids"] = sample.header.patient
         if folder in units:
             sample.ids["their folder"] = units[folder]
+    if data.columns.unit == "auto" and not any(sample.ids for sample in samples):
+        _tie_by_name(samples)
     if not _classes(samples):
         named: Labels = {s: (names[folder],) for s, folder in places.items() if folder in names}
         source = "the folders" if named else "the annotations"
@@ -102,6 +104,15 @@ def _note_unused(survey: Survey, labels_files: list[File]) -> None:
     survey.problems[:] = [problem for problem in survey.problems if problem not in taken]
     unused = (file for file in survey.unused if file not in labels_files)
     survey.problems += [Problem(Cause.UNUSED_FILE, file.name) for file in unused]
+
+
+def _tie_by_name(samples: list[Sample]) -> None:
+    """Keep `patient07_slice1.png` with `patient07_slice2.png`."""
+    starts = {s: PERSON_PREFIX.match(folded(Path(s.file.name).name)) for s in samples}
+    found = {sample: start[0] for sample, start in starts.items() if start}
+    if 2 * len(found) > len(samples) and form_small_sets(found.values()):
+        for sample, person in found.items():
+            sample.ids["the start of their names"] = person
 
 
 def _give(labels: Labels) -> None:

@@ -19,7 +19,8 @@ from jcnn.intake.problems import Cause
 from jcnn.intake.roles import WORKBOOKS
 from jcnn.intake.survey import Survey
 
-MISSING = {"na", "n/a", "<na>", "nan", "null", "?", "#n/a", "#div/0!", "#ref!", "#value!", "#name?"}
+MISSING = {"na", "n/a", "<na>", "nan", "null", "\\n", "?"}
+MISSING |= {"#n/a", "#div/0!", "#ref!", "#value!", "#name?"}
 ROWS_TRIED = 50
 
 

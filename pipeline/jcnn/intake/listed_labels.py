@@ -9,7 +9,7 @@ from jcnn.config import DataSettings
 from jcnn.errors import DataError, listed
 from jcnn.intake import label_cells
 from jcnn.intake.columns import Columns
-from jcnn.intake.flags import Flags
+from jcnn.intake.flags import Flags, split_flagged
 from jcnn.intake.labels_file import Row, Sheet
 from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample
@@ -121,7 +121,10 @@ class Listing:
         if self.split_by_file:
             return split_named(stem(row.file))
         cell = row.value(self.columns.split)
-        if (split := split_named(typed(cell))) is None and cell:
+        flagged = (split_flagged(name, cell) for name in self.columns.split)
+        if (
+            split := split_named(typed(cell)) or next(filter(None, flagged), None)
+        ) is None and cell:
             raise DataError(
                 f"{row.file}: line {row.line} has the split {cell!r}. Write train, val, test or "
                 "nothing. If the column holds no splits, set data.columns.split to null."

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 FEW = 5  # With no more sets than this, units could hardly fill three splits.
 SMALL = 20  # Images in a set, on average.
 PERSON = re.compile(r"(patient|pat|pt|p|pid|subject|subj|sub|case|mrn)[-_ #]?\d+", re.IGNORECASE)
+PERSON_PREFIX = re.compile(r"(patient|pat|pid|subject|subj|sub|case|mrn)[-_ #]?\d+(?=[-_ ])")
 _NUMBERED_NAME = re.compile(r"^\d{1,3}[._ -]+(?=[^\W\d_]{3})")  # As in 001.Albatross.
 
 

@@ -15,9 +15,10 @@ LARGE = 0.25  # Evidence of this size is an object, not a spot on one.
 TINY = 0.07  # Below this, a mean over the image would drown the evidence.
 COLOUR_LEVELS = 4  # A mean spread between the channels that JPEG noise on a grey scan stays under.
 COLOUR_SAMPLE = 32
+# Not "non small cell" or "no cap", which name what is there.
 _ABSENCE = re.compile(
-    r"(ok|good|pass(ed)?|healthy|normal|negative|none|clean|intact|(\w+ )?free"
-    r"|(no|non|not|without)( .+)?|(no|non)(defect|tumou?r|finding|lesion|crack)\w*)"
+    r"ok|good|pass(ed)?|healthy|normal|negative|none|no|clean|intact|(\w+ )?free"
+    r"|(no|non|not|without) ?(anomal|crack|damag|defect|disease|fault|finding|flaw|lesion|tumo)\w*"
 )
 
 

@@ -66,7 +66,7 @@ def judge(
         return Check(None, "on pasted images it is not surely better than chance")
     if max(found.value for found in class_gaps.values()) > 2 * ALARM_CLASS_GAP:
         loss = worst_loss
-    elif gap.high < CLEAR_GAP + (missed / 2 if quality is UNDRAWN else 0):
+    elif gap.low <= ALARM_GAP and gap.high < CLEAR_GAP + (missed / 2 if quality is UNDRAWN else 0):
         return Check(False, loss)
     return Check(None, f"{loss}; more held-out images or more masks would settle it")
 
@@ -114,11 +114,8 @@ def judge_counterexamples(name: str, label: str, gaps: list[Estimate]) -> Check:
     if not gaps:
         return Check(None, f"{found}, and no image goes against it")
     worst, surest = max(gaps), min(gaps, key=lambda gap: gap.high)
-    if (
-        worst.low <= ALARM_CELL_GAP
-        and surest.value < ALARM_CELL_GAP
-        and surest.high < CLEAR_CELL_GAP
-    ):
+    is_harmless = worst.value < ALARM_CELL_GAP or (worst.low <= 0 and worst.value < CLEAR_CELL_GAP)
+    if is_harmless and surest.value < ALARM_CELL_GAP and surest.high < CLEAR_CELL_GAP:
         return Check(False, f"{found}, but images that go against it are answered about as well")
     return Check(None, f"{found}; where an image goes against it, {_share(worst)} more are wrong")
 
@@ -137,12 +134,12 @@ def judge_cells(cells: Mapping[tuple[str, str], Estimate]) -> Iterator[Check]:
     if not gaps:
         return
     name, group, other = max(gaps, key=gaps.__getitem__)
-    if gaps[name, group, other] <= ALARM_CELL_GAP:
+    here, there = cells[name, group].value, cells[name, other].value
+    if gaps[name, group, other] <= (0 if there - here >= CLEAR_CELL_GAP else ALARM_CELL_GAP):
         (name, group), worst = min(cells.items(), key=lambda cell: cell[1].value)
         worst_cell = f"the worst is {name} in {group}, at {worst.value:.0%}"
         yield Check(False, f"no class is shown to fare much worse in one group ({worst_cell})")
         return
-    here, there = cells[name, group].value, cells[name, other].value
     yield Check(None, f"it is right on {here:.0%} of {name} in {group}, and {there:.0%} in {other}")
 
 
