@@ -90,7 +90,13 @@ def main():
         data, project = (options.work / f"{case}-0" / name for name in ("data", "project"))
         model = jcnn.load_model(project / layout.GUIDED)
         use_store(model, project / layout.CACHE, choose_device())
-        flips = on_flipped_labels(model, Dataset(project / layout.DATASET, project / layout.CACHE))
+        witness = model
+        if model.spec.look.kind == "scored":  # As in the pipeline.
+            witness = jcnn.load_model(project / layout.PLAIN)
+            use_store(witness, project / layout.CACHE, choose_device())
+        flips = on_flipped_labels(
+            witness, Dataset(project / layout.DATASET, project / layout.CACHE)
+        )
         print(case, *on_holdout(model, data), *on_strangers(model, case), flips, sep="\n  ")
 
 

@@ -60,8 +60,6 @@ def demo_project(folder, name, steps):
 
 
 def start(folder):
-    importing = seconds(folder, PYTHON, "-c", "import torch", runs=3)
-    report("jcnn --help", seconds(folder, "jcnn", "--help", runs=3), "importing torch", importing)
     project = demo_project(folder, "idle", steps=20)
     seconds(project, "dvc", "repro")
     idle, status = (seconds(project, "dvc", verb, runs=3) for verb in ("repro", "status"))

@@ -3,18 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.decomposition import PCA
-from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import normalize
 
 from jcnn.data import selection
-from jcnn.training.temperature import fit_temperature
+from jcnn.training.linear import fit_linear
 
-FOLDS = 10
+FOLDS = 5
 DIMENSIONS = 256
-PENALTIES = np.logspace(-3, 1.5, 10)
-SUSPECT = 0.8
+PENALTIES = (3e-3, 3e-4, 3e-5)
+SUSPECT = 0.2  # Of the usual probability of a class's labels.
+SLIPS = 0.1  # The share of labels that is taken to be wrong, before any image is seen.
 
 
 class Doubts(NamedTuple):
@@ -41,32 +42,29 @@ def doubt_labels(
     )
     vectors /= np.sqrt(vectors.var(0).sum()) + 1e-12
     folds = selection.folds(units, FOLDS)
-    trusted = np.ones(len(targets), bool)
-    for _ in range(2):
-        scores = np.zeros(targets.shape)
+
+    def held_out_logits(penalty: float, trusted: np.ndarray) -> np.ndarray:
+        logits = np.zeros(targets.shape)
         for fold in np.unique(folds):
-            teachers = folds != fold
-            if (teachers & trusted).sum() > 1:
-                teachers &= trusted
-            ridge = RidgeCV(PENALTIES).fit(vectors[teachers], 8.0 * targets[teachers] - 4)
-            scores[folds == fold] = ridge.predict(vectors[folds == fold]).reshape(
-                -1, targets.shape[1]
-            )
-        scores = _evened(scores, targets)
-        scores /= fit_temperature(scores, targets, multilabel=multilabel)
+            own, teachers = folds == fold, (folds != fold) & trusted
+            if teachers.any():
+                examples = vectors[teachers], targets[teachers]
+                weight, bias = fit_linear(*examples, penalty, multilabel=multilabel)
+                logits[own] = vectors[own] @ weight.numpy().T + bias.numpy()
+        return logits
+
+    def agreement_of(logits: np.ndarray) -> np.ndarray:
+        """Return the probability of each image's label or, of several, the least likely one's."""
         if multilabel:
-            doubt = np.abs(expit(scores) - targets).max(1)
-        else:
-            doubt = (softmax(scores, 1) * ~targets).sum(1)
-        trusted = doubt < SUSPECT
-    return Doubts(doubt, scores > 0 if multilabel else scores == scores.max(1, keepdims=True))
+            return np.asarray(1 - np.abs(expit(logits) - targets).max(1))
+        return np.asarray((softmax(logits, 1) * targets).sum(1))
 
-
-def _evened(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Put each class's members near 4 and the others near −4. Least squares drown a rare class."""
-    for own, members in zip(scores.T, targets.T, strict=True):
-        if members.any() and not members.all():
-            high, low = np.median(own[members]), np.median(own[~members])
-            gap = max(high - low, 2 * own[~members].std(), 1e-9)
-            own[:] = 8 * (own - low) / gap - 4
-    return scores
+    tried = {one: agreement_of(held_out_logits(one, folds >= 0)) for one in PENALTIES}
+    penalty = max(tried, key=lambda one: np.log(tried[one] + SLIPS / targets.shape[1]).mean())
+    # Judged within its class, or a rare class would be left out whole.
+    usual = pd.Series(tried[penalty]).groupby(selection.strata(targets)).transform("median")
+    scores = held_out_logits(penalty, tried[penalty] >= SUSPECT * usual.to_numpy())
+    agreement = agreement_of(scores)
+    slip = SLIPS * (1 - agreement) / (1 if multilabel else targets.shape[1] - 1)
+    suggested = scores > 0 if multilabel else scores == scores.max(1, keepdims=True)
+    return Doubts(slip / (slip + (1 - SLIPS) * agreement), suggested)
