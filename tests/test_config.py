@@ -67,5 +67,5 @@ def test_every_setting_reruns_a_stage_that_does_real_work():
     stages = yaml.safe_load((layout.template() / "dvc.yaml").read_text())["stages"]
     workers = ("convert", "plan")
     listed = {key for name in workers for key in stages[name]["params"]}
-    listed |= {"tracking", "promotion", "study"}  # These change no model.
+    listed |= {"card", "tracking", "promotion", "study"}  # These change no model.
     assert [key for key in config.load().flat() if not {key, key.split(".")[0]} & listed] == []

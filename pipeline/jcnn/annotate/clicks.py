@@ -35,9 +35,9 @@ class Prompt(BaseModel):
 class Selector:
     """Loads the network and encodes images in one background thread, so a click only decodes."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, importing: Lock) -> None:
         self._device, self._worker = choose_device(), ThreadPoolExecutor(1)
-        self._network = self._worker.submit(self._load, name)
+        self._network = self._worker.submit(self._load, name, importing)
         self._encoded: OrderedDict[Hashable, Future[list[Tensor]]] = OrderedDict()
         self._lock = Lock()
 
@@ -112,9 +112,11 @@ class Selector:
             self._encoded.popitem(last=False)
         return self._encoded[key]
 
-    def _load(self, name: str) -> Any:
+    def _load(self, name: str, importing: Lock) -> Any:
         try:
-            import transformers
+            with importing:
+                import transformers
+                from transformers import Sam2Model
         except ModuleNotFoundError:
             raise JcnnError(
                 "Click to select needs jcnn's `sam` extra. The other tools work."
@@ -122,7 +124,7 @@ class Selector:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
-            network = transformers.Sam2Model.from_pretrained(name, use_safetensors=True)
+            network = Sam2Model.from_pretrained(name, use_safetensors=True)
         except (OSError, ValueError):
             raise JcnnError(
                 f"Click to select needs the weights {name}, which could not be loaded. Go online, "

@@ -5,7 +5,7 @@ import signal
 import tempfile
 import webbrowser
 from pathlib import Path
-from threading import Thread
+from threading import Lock, Thread
 
 import pandas as pd
 from werkzeug.serving import make_server
@@ -52,11 +52,12 @@ def write_ranking(session: Session, path: Path) -> int:
 
 
 def gather_aids(session: Session, sam: str) -> Aids:
-    home, selector = layout.home(), Selector(sam)
-    estimates = Estimates(home)
+    home, importing = layout.home(), Lock()  # Two threads must not import large libraries at once.
+    estimates, heatmaps = Estimates(home), Heatmaps(home)
     session.put_first(lambda task: task.is_artefact and estimates.carries_mark(task))
-    proposer = Proposer(session, estimates)
-    return Aids(proposer, selector, Heatmaps(home), Training(home), home / layout.REPORT)
+    proposer = Proposer(session, estimates, importing)
+    selector = Selector(sam, importing)  # Last, as it starts to load.
+    return Aids(proposer, selector, heatmaps, Training(home), home / layout.REPORT)
 
 
 def serve(session: Session, port: int, sam: str, *, view: str, browser: bool) -> None:

@@ -42,9 +42,9 @@ class Proposal(NamedTuple):
 class Proposer:
     """Describes only the images that it is asked about, so it never waits for the data set."""
 
-    def __init__(self, session: Session, estimates: Estimates) -> None:
+    def __init__(self, session: Session, estimates: Estimates, lock: Lock) -> None:
         self._session, self._estimates = session, estimates
-        self._device, self._lock = choose_device(session.settings.train.device), Lock()
+        self._device, self._lock = choose_device(session.settings.train.device), lock
         self._probes: dict[str, tuple[object, Probe]] = {}
         self._describe = lru_cache(2 * MOST_RANKED)(self._described)
         data = session.settings.data.model_copy(update=BEFORE_DRAWING)
