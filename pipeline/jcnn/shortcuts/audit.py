@@ -42,7 +42,7 @@ class Material(Pairing):
         reserve: Training rows to add to them where they are too few for a verdict.
         quality: Of the masks, where they are estimates.
         loose: (rows,), true where an object's estimate takes in a rim of its background. That rim
-            would argue for the right class on any other, and hide a third of the gap.
+            would argue for the right class on any other, and narrow the gap.
     """
 
     classes: list[str]
