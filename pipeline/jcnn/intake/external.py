@@ -16,11 +16,9 @@ from jcnn.data.dataset import Dataset
 from jcnn.errors import DataError, JcnnError, listed, suggest
 from jcnn.intake import output
 from jcnn.intake.convert import convert
-from jcnn.intake.problems import Cause, Problem, describe
+from jcnn.intake.problems import WRONG_LABELS, Cause, Problem, describe
 
 INDEX = "sets.json"
-# Whatever else would stop a project concerns its splits and masks.
-WRONG_LABELS = (Cause.AMBIGUOUS_NAME, Cause.TWO_LABELS)
 LAYOUT = ("data.columns.", "data.folders", "data.label_separator", "data.uncertain")
 
 

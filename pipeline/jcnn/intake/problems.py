@@ -209,6 +209,10 @@ class Cause(Enum):
         self.fix = fix
 
 
+# What else stops a project concerns its splits and masks, which a scan or a test set does not use.
+WRONG_LABELS = (Cause.AMBIGUOUS_NAME, Cause.TWO_LABELS)
+
+
 @dataclass(frozen=True)
 class Problem:
     """One case of a cause. `subject` is the file, or for some causes the class or split."""

@@ -12,7 +12,7 @@ from jcnn.errors import DataError
 from jcnn.intake import output, spare_columns
 from jcnn.intake.account import Account
 from jcnn.intake.convert import convert, preflight
-from jcnn.intake.problems import Cause, Problem, describe
+from jcnn.intake.problems import WRONG_LABELS, Cause, Problem, describe
 from jcnn.masks.object_finder import ObjectFinder
 from jcnn.plan import Size, WholeLook
 from jcnn.planning import recipes
@@ -21,9 +21,6 @@ from jcnn.planning.make import make_plan
 from jcnn.planning.size import choose_size
 from jcnn.shortcuts.scan.findings import Scan
 from jcnn.shortcuts.scan.run import scan
-
-# What else stops a project concerns its splits and masks, which a scan does not use.
-WRONG_LABELS = (Cause.AMBIGUOUS_NAME, Cause.TWO_LABELS)
 
 
 def scan_dataset(settings: Settings, dataset: Dataset) -> Scan:
