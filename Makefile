@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test lint install
+.PHONY: run test lint check-gpu install
 
 run: install
 	.venv/bin/dvc repro
@@ -16,6 +16,9 @@ lint: install
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+check-gpu: install
+	.venv/bin/python -m benchmarks.gpu
 
 install: .venv/installed
 

@@ -28,7 +28,7 @@ data:
   size: auto # network input in pixels: one side, or [height, width]
   val_share: 0.1 # of new images; an image's split never changes once splits.csv holds it
   test_share: 0.15
-  train_size: null # train on this many images; null for all
+  train_size: null # train on this many images; null for all, or a sample of very many
   mask_count: null # use this many of their drawn masks; null for all
   mask_classes: null # use only these classes' masks, such as [cow]; null for all
   mask_kind: exact # spoil the masks, to see what matters: coarse, box, part or elsewhere
@@ -71,8 +71,8 @@ tracking:
 promotion:
   margin: 0.15 # `jcnn retrain` keeps the champion if one class drops this far, or the mean 4% as far
 
-study: # for `jcnn study`
-  workers: auto # cells at once: one a GPU, or one a core
-  ray: null # a Ray cluster's address, or auto, to run the cells there
+study:
+  workers: auto # cells that `jcnn study` runs at once: one a GPU, or one a core
+  ray: null # a Ray cluster's address, or auto: cells, features and predictions then run there
   pets: https://www.robots.ox.ac.uk/~vgg/data/pets/data # Oxford-IIIT Pets: its URL, or your copy
   mnist: data/mnist # a folder with MNIST's IDX files

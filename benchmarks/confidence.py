@@ -21,8 +21,9 @@ from benchmarks.cases import SHARED
 from jcnn import layout
 from jcnn.data.dataset import Dataset
 from jcnn.data.features import use_store
+from jcnn.data.selection import folds
 from jcnn.device import choose_device, keep_freed_memory
-from jcnn.evaluation.label_doubt import doubt_labels
+from jcnn.evaluation.label_doubt import FOLDS, Judges
 from jcnn.evaluation.metrics import calibration_error
 from jcnn.evaluation.predict import classify
 from jcnn.intake.photos import images_at
@@ -35,7 +36,9 @@ STRANGERS, FLIPPED, DRAWS = 40, 0.03, 5
 def on_holdout(model, data):
     truth = pd.read_csv(data / "truth.csv")
     for kind, rows in [("all", truth), *truth.groupby("shortcut")]:
-        found = classify(model, [data / "holdout" / name for name in rows["image"]])
+        found = classify(
+            model, choose_device(), [data / "holdout" / name for name in rows["image"]]
+        )
         table, drifted = found.table(), any("drifted" in line for line in found.remarks())
         right = table["label"].to_numpy() == rows["label"].to_numpy()
         error = calibration_error(table["confidence"].to_numpy(), right)
@@ -71,7 +74,8 @@ def on_flipped_labels(model, dataset):
         labels, flipped = dataset.targets.argmax(1), rng.choice(len(dataset), count, replace=False)
         labels[flipped] = (labels[flipped] + rng.integers(1, classes, count)) % classes
         targets = np.eye(classes, dtype=bool)[labels]
-        doubts = {"jcnn": doubt_labels(embeddings, targets, units, multilabel=False).doubt}
+        given = embeddings, targets, folds(units, FOLDS)
+        doubts = {"jcnn": Judges(*given, multilabel=False).doubt(*given).doubt}
         if find_spec("cleanlab"):
             doubts["cleanlab"] = cleanlab_doubt(embeddings, labels)
         shares.append(

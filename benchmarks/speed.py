@@ -1,157 +1,250 @@
-"""Time each of jcnn's commands beside its baseline, in one run. A GPU is used if there is one.
+"""Time jcnn beside a tuned rival, in one run. Commands are timed whole, start-up included.
 
-    python -m benchmarks.speed [PART ...]
+    python -m benchmarks.speed WORK [PART ...]
 
-Commands are timed whole, start-up included. `repro` and `pets-grid` need JCNN_TEST_DATA.
+`model`, `predict` and `grid` need JCNN_TEST_DATA. `predict` and `serve` use the models that `model`
+leaves in WORK. A GPU is used if there is one.
 """
 
 import argparse
+import base64
 import json
 import os
+import shutil
+import socket
+import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from dataclasses import replace
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from unittest import mock
 
-import joblib
-import torch
+import pandas as pd
 
-from benchmarks import intake, ordinary, training
-from jcnn.data.demo import write_demo
-from jcnn.device import choose_device
-from jcnn.models.classifier import Classifier
-from jcnn.models.spec import Spec
+from benchmarks import synthetic
+from jcnn.planning.backbones import DINO_BASE, DINO_SMALL
 
 PYTHON = sys.executable
-ORDINARY = PYTHON, ordinary.__file__
-PEAK_OF = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
+RIVAL = PYTHON, Path(__file__).with_name("ordinary.py")
+FIT = "import jcnn; jcnn.fit('data/images', 'data/masks').save('model')"
+REQUESTS = 24
 
 
-def seconds(folder, *command, runs=1):
-    times = []
-    for _ in range(runs):
-        started = time.perf_counter()
-        subprocess.run(list(map(str, command)), cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        times.append(time.perf_counter() - started)
-    return min(times)
+def seconds(folder, *command, **variables):
+    started, environment = time.perf_counter(), os.environ | variables
+    subprocess.run([*map(str, command)], cwd=folder, env=environment, check=True, stdout=sys.stderr)
+    return time.perf_counter() - started
 
 
-def report(work, own, baseline, other):
-    print(f"{work}: {own:.2f} s; {baseline}: {other:.2f} s; {other / own:.2f}× as fast", flush=True)
+def report(work, own, rival, other):
+    print(f"{work}: {own:.1f} s; {rival}: {other:.1f} s; {other / own:.2f}× as fast", flush=True)
 
 
-def project_on(folder, name, *options):
-    seconds(folder, "jcnn", "init", name, "--images=images", "--annotations=masks", *options)
-    return folder / name
-
-
-def demo_project(folder, name, steps):
-    if not (folder / "demo").exists():
-        write_demo(folder / "demo")
-    options = "--labels=labels.csv", "--set=model.pretrained=false", f"--set=train.steps={steps}"
-    return project_on(folder / "demo", name, *options)
-
-
-def start(folder):
-    project = demo_project(folder, "idle", steps=20)
-    seconds(project, "dvc", "repro")
-    idle, status = (seconds(project, "dvc", verb, runs=3) for verb in ("repro", "status"))
-    report("dvc repro with nothing to do", idle, "dvc status", status)
-
-
-def convert(folder):
-    intake.beside_image_folder(folder)
-
-
-def step(_):
-    training.report(training.BACKBONES, choose_device("auto"))
-
-
-def step_without_bf16(_):
-    """Hold PyTorch and oneDNN to AVX2, as on an older CPU."""
-    device = replace(choose_device("cpu"), precision=torch.float32)
-    with mock.patch.dict(os.environ, ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2"):
-        training.report(training.BACKBONES, device, ("ordinary loop", "guided"))
-
-
-def predict(folder):
-    spec = Spec(backbone=ordinary.BACKBONE, classes=["a", "b"], size=(ordinary.SIDE,) * 2)
-    Classifier(spec).save(folder / "model")
-    for count, size in ((20, (500, 375)), (1000, (500, 375)), (100, (4000, 3000))):
-        photos = folder / f"{count}"
-        intake.add_photos(photos, range(count), size, masks_every=0)
-        own = seconds(photos, "jcnn", "predict", "images", "--csv=a.csv", "--model=../model")
-        other = seconds(photos, *ORDINARY, "predict", "images")
-        report(f"jcnn predict, {count} photos of {size[0]}×{size[1]}", own, "a plain loop", other)
-
-
-def repro(folder):
+def waterbirds(work):
     from benchmarks import cases
 
-    cases.make("pets", data := folder / "pets", seed=0)
-    project = project_on(data, "project")
-    own = seconds(project, "dvc", "repro")
-    goal = json.loads((project / "metrics.json").read_text())["guided"]["accuracy"]
-    other = 2 * seconds(data, *ORDINARY, "train", "images", goal)
-    report("dvc repro on pets", own, f"twice an ordinary fine-tune to {goal:.3f}", other)
+    if not (data := work / "data").exists():
+        cases.make("waterbirds", data, seed=0)
+        table = pd.read_csv(cases.SHARED / "data/waterbirds/labels.csv")
+        table[["image", "background"]].to_csv(work / "groups.csv", index=False, header=False)
+    return data
 
 
-def grid(folder, steps=100):
-    studied, queued = (demo_project(folder, name, steps) for name in ("studied", "queued"))
-    own = seconds(studied, "jcnn", "study", "grid")
-    rows = (studied / "studies/results/grid/results.csv").read_text().split()[1:]
-    sizes, masks = (",".join(sorted({row.split(",")[at] for row in rows})) for at in (0, 1))
-    changes = f"-Sdata.train_size={sizes}", f"-Sdata.mask_count={masks}"
-    other = seconds(queued, "dvc", "repro", "validate")
-    other += seconds(queued, "dvc", "exp", "run", "--queue", *changes)
-    with mock.patch.dict(os.environ, OMP_NUM_THREADS="1"):  # One cell a core, as in the study.
-        other += seconds(queued, "dvc", "exp", "run", "--run-all", f"--jobs={joblib.cpu_count()}")
-    ended = subprocess.check_output(["dvc", "queue", "status"], cwd=queued, text=True)
-    assert ended.count("Success") == len(rows), ended
-    report(f"The demo's grid at {steps} steps a cell", own, "dvc exp run --queue", other)
+def model(work):
+    """From folders to a model. The rival is given every image's group, and jcnn ten masks."""
+    waterbirds(work)
+    own = seconds(work, PYTHON, "-c", FIT)
+    for name, backbone in (("base", DINO_BASE), ("small", DINO_SMALL)):
+        other = seconds(work, *RIVAL, "probe", backbone, "data/images", "groups.csv", f"{name}.npz")
+        report("jcnn.fit", own, f"a group-balanced probe of DINOv2-{name}", other)
 
 
-def pets_grid(folder):
+def predict(work):
+    """1,000 photos: the holdout, which also scores each model, and some training images."""
     from benchmarks import cases
 
-    pets = cases.SHARED / "data/pets"
-    sources = f"--images={pets}/images", f"--annotations={pets}/annotations/trimaps"
-    seconds(
-        folder, "jcnn", "init", "p", *sources, f"--labels={pets}/labels.csv", "--foreground=1,3"
+    data = waterbirds(work)
+    shutil.copytree(data / "holdout", photos := work / "photos", dirs_exist_ok=True)
+    for path in sorted(data.glob("images/*/*"))[: 1000 - len(list(data.glob("holdout/*")))]:
+        shutil.copy(path, photos)
+    (few := work / "few").mkdir(exist_ok=True)
+    for path in sorted(photos.iterdir())[:20]:
+        shutil.copy(path, few)
+
+    def scored(name, *command):
+        taken = seconds(work, *command)
+        print(f"  {name}: worst group {cases.score(data, work / 'a.csv')['worst_group']}")
+        return taken
+
+    own = "jcnn", "predict", "--model=model", "--csv=a.csv"
+    seconds(work, *RIVAL, "export", "base.npz")
+    quick = seconds(work, *own, few)
+    rivals = {
+        runtime: seconds(work, *RIVAL, "predict", "base.npz", few, "a.csv", runtime)
+        for runtime in ("torch", "onnx", "onnx-int8")
+    }
+    for runtime, other in rivals.items():
+        report("jcnn predict, 20 photos", quick, runtime, other)
+    taken = scored("jcnn", *own, photos)
+    # Exact ONNX does twice the work of bf16 where the device has that, and is then not run in full.
+    for runtime in ("torch", "onnx-int8", *["onnx"] * (rivals["onnx"] < 0.7 * rivals["torch"])):
+        other = scored(runtime, *RIVAL, "predict", "base.npz", photos, "a.csv", runtime)
+        report("jcnn predict, 1,000 photos", taken, f"DINOv2-base in {runtime}", other)
+    other = scored("small", *RIVAL, "predict", "small.npz", photos, "a.csv")
+    report("jcnn predict, 1,000 photos", taken, "DINOv2-small in torch", other)
+
+
+def grid(work):
+    """A single run is a study of one cell from an empty cache. Each takes one core, as a cell does.
+
+    Time grows evenly with the size, so the middle size stands for all seven.
+    """
+    data = waterbirds(work)
+
+    def project(name):
+        seconds(
+            work, "jcnn", "init", name, f"--images={data}/images", f"--annotations={data}/masks"
+        )
+        return work / name
+
+    own = seconds(project("grid"), "jcnn", "study", "grid")
+    cells = pd.read_csv(work / "grid/studies/results/grid/results.csv")
+    size, masks = (int(cells[f"data.{key}"].median()) for key in ("train_size", "mask_count"))
+
+    def single(count):
+        (folder := project(f"single-{count}")).joinpath("studies/one.yaml").write_text(
+            f"settings: {{data.train_size: {size}}}\nvary: {{data.mask_count: [{count}]}}"
+        )
+        return seconds(folder, "jcnn", "study", "one", OMP_NUM_THREADS="1")
+
+    with ThreadPoolExecutor(2) as pool:
+        baseline, guided = pool.map(single, (0, masks))
+    total = sum(guided if count else baseline for count in cells["data.mask_count"])
+    print(f"  A single run takes {baseline:.0f} s without masks, and {guided:.0f} s with them")
+    report(
+        f"The grid of {len(cells)} cells", own, "single runs on all cores", total / os.cpu_count()
     )
-    print(f"The Pets grid: {seconds(folder / 'p', 'jcnn', 'study', 'grid') / 60:.1f} minutes")
 
 
-def memory(folder):
-    for count in (700, 7000):
-        intake.add_photos(photos := folder / f"{count}", range(count), (320, 240), masks_every=70)
-        options = "--set=model.pretrained=false", "--set=data.size=160", "--set=train.steps=20"
-        project = project_on(photos, "project", *options)
-        said = subprocess.check_output([PYTHON, "-c", PEAK_OF, "dvc", "repro"], cwd=project)
-        peak = int(said.split()[-1]) / 1024
-        print(f"dvc repro on {count} images: its largest stage peaks at {peak:.0f} MB", flush=True)
+@contextmanager
+def serving(work):
+    """Log WORK/model as the pipeline does, and serve it with MLflow."""
+    import mlflow
+
+    from jcnn.tracking.publish import log_model
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{work}/mlflow.db"
+    experiment = mlflow.create_experiment(f"serve-{port}", (work / "artifacts").as_uri())
+    with mlflow.start_run(experiment_id=experiment):
+        uri = f"models:/speed/{log_model(work / 'model', 'speed')}"
+    command = f"mlflow models serve -m {uri} --env-manager local --port {port}".split()
+    server = subprocess.Popen(command, process_group=0, stdout=subprocess.DEVNULL)
+    try:
+        while server.poll() is None:
+            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+                break
+            time.sleep(0.5)
+        yield f"http://127.0.0.1:{port}/invocations"
+    finally:
+        os.killpg(server.pid, 9)
 
 
-ON_ANY_MACHINE = [start, step, step_without_bf16, convert, predict, memory, repro, grid]
-PARTS = {part.__name__.replace("_", "-"): part for part in [*ON_ANY_MACHINE, pets_grid]}
+def serve(work):
+    import torch
+
+    import jcnn
+    from jcnn.device import choose_device, keep_freed_memory, to_unit_range
+    from jcnn.intake.photos import read_fitted
+
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    keep_freed_memory()
+    synthetic.add_photos(work / "served", range(1), (500, 375), masks=0)
+    photo, network, device = (
+        work / "served/images/a/0.jpg",
+        jcnn.load_model(work / "model"),
+        choose_device(),
+    )
+    body = json.dumps(
+        {"dataframe_records": [{"image": base64.b64encode(photo.read_bytes()).decode()}]}
+    )
+    image = to_unit_range(device.upload(next(read_fitted(photo, network.spec.size))[1][None]))
+    device.place(network)
+
+    def alone():
+        with torch.no_grad(), device.autocast():
+            network.assess(*network.embed(image)).cpu()
+
+    def milliseconds(call):
+        started = time.perf_counter()
+        call()
+        return 1000 * (time.perf_counter() - started)
+
+    with serving(work) as url:
+
+        def ask(_=None):
+            request = urllib.request.Request(
+                url, body.encode(), {"Content-Type": "application/json"}
+            )
+            urllib.request.urlopen(request).read()
+
+        own, served = (
+            statistics.median(milliseconds(call) for _ in range(REQUESTS)) for call in (alone, ask)
+        )
+        print(f"One request: {served:.1f} ms; the model alone: {own:.1f} ms")
+        for clients in (1, 2, 4, 8):
+            with ThreadPoolExecutor(clients) as pool:
+                taken = milliseconds(lambda: list(pool.map(ask, range(2 * REQUESTS))))
+            print(f"  {clients} clients: {2000 * REQUESTS / taken:.1f} requests a second")
+
+
+def convert(work):
+    """The time of a further photo is the difference between a large folder and one of 600."""
+    stages = "from stages import convert, inventory; inventory.main(); convert.main()"
+    for size, count in {(128, 128): 12_600, (500, 375): 4_600, (1920, 1080): 1_600}.items():
+        times = []
+        for photos in (600, count):
+            synthetic.add_photos(folder := work / "convert", range(photos), size, masks=0)
+            (folder / "params.yaml").write_text(
+                "data: {images: images, annotations: [], labels: null}"
+            )
+            own = seconds(
+                folder,
+                PYTHON,
+                "-c",
+                stages,
+                PYTHONPATH=f"{Path.cwd()}:{os.getenv('PYTHONPATH', '')}",
+            )
+            times.append(
+                (own, seconds(folder, *RIVAL, "read", "images", 128 * size[1] // size[0], 128))
+            )
+            shutil.rmtree(folder)
+        report(
+            f"convert, {count:,} photos of {size[0]}×{size[1]}",
+            times[1][0],
+            "one pass",
+            times[1][1],
+        )
+        own, other = (1000 * (many - few) / (count - 600) for few, many in zip(*times, strict=True))
+        print(f"  A further photo: {own:.2f} ms and {other:.2f} ms; {other / own:.2f}× as fast")
+
+
+PARTS = {part.__name__: part for part in (model, predict, serve, grid, convert)}
 
 
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    default = list(PARTS)[: len(ON_ANY_MACHINE) + (ordinary.DEVICE == "cuda")]
-    parser.add_argument("parts", nargs="*", default=default, help=", ".join(PARTS))
-    for name in parser.parse_args().parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            PARTS[name](Path(scratch))
+    parser.add_argument("work", type=lambda text: Path(text).resolve())
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    given = parser.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
+    for name in given.parts:
+        PARTS[name](given.work)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time jcnn's training step beside an ordinary fp32 PyTorch loop on the same network.
+"""Time jcnn's training step beside a tuned PyTorch loop on the same network.
 
     python -m benchmarks.training [BACKBONE ...] [--device cuda]
 
@@ -27,14 +27,14 @@ from jcnn.data.batches import Batches
 from jcnn.data.dataset import Dataset
 from jcnn.data.demo import write_demo
 from jcnn.data.evidence import Evidence
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.device import choose_device, keep_freed_memory
 from jcnn.intake.convert import convert
 from jcnn.models.classifier import Classifier
 from jcnn.models.paper import ByteDropout
 from jcnn.models.spec import Spec
+from jcnn.networks import PAPER_NETWORKS
 from jcnn.planning.size import OBJECT_SIDE, SPOT_SIDE
-from jcnn.presets import PRESETS
 from jcnn.training.loop import Schedule, Trainer
 from jcnn.training.objectives import create_objective
 
@@ -80,21 +80,22 @@ class Augmented(torch.utils.data.Dataset):
 
 
 def ordinary_step(model, dataset, device):
-    """nn.Dropout, channel-first fp32, Adam and a DataLoader."""
+    """nn.Dropout, autocast, channels-last, fused Adam and a DataLoader with workers."""
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
             if isinstance(layer, ByteDropout):
                 setattr(parent, name, nn.Dropout(layer.dropped / 256))
-    model.to(device)
-    optimiser = torch.optim.Adam(model.parameters(), 1e-4)
-    gpu = device.type == "cuda"
-    workers = {"num_workers": 8, "persistent_workers": True, "pin_memory": True} if gpu else {}
+    device.place(model)
+    optimiser = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    gpu = device.where.type == "cuda"
+    workers = {"num_workers": 8 if gpu else 1, "persistent_workers": True, "pin_memory": gpu}
     loader = DataLoader(Augmented(dataset), BATCH, shuffle=True, drop_last=True, **workers)
     batches = chain.from_iterable(repeat(loader))
 
     def step():
-        images, labels = (part.to(device) for part in next(batches))
-        logits = model.head(model.backbone.network(images)[-1]).logits
+        images, labels = (part.to(device.where) for part in next(batches))
+        with device.autocast():
+            logits = model(images).logits
         optimiser.zero_grad()
         nn.functional.cross_entropy(logits, labels).backward()
         optimiser.step()
@@ -107,74 +108,49 @@ def jcnn_step(model, dataset, device, method, swap):
     rows = np.arange(len(dataset))
     evidence = Evidence.empty(len(rows), 1, dataset.size)
     evidence.set_masks(rows, dataset.images(rows).min(3)[:, None] > 180)
-    source = Source(dataset, evidence, device)
-    source.keep_on_gpu()
-    donors = rows if swap else None
+    loader = Loader(dataset, evidence, device)
+    loader.keep_on_gpu()
+    sources = rows if swap else None
     turns = Augmentation(degrees=45, zoom=0.3)
-    batches = Batches(source=source, rows=rows, seed=0, augmentation=turns, donors=donors)
+    batches = Batches(loader=loader, rows=rows, seed=0, augmentation=turns, sources=sources)
     stream = batches.shuffled(BATCH, balance=True)
     schedule = Schedule(steps=1, learning_rate=1e-4, style="paper")
     trainer = Trainer(model, create_objective(model, method, 1.0), schedule, device)
     return lambda: trainer.step(next(stream))
 
 
-def convolutions_step(model, dataset, device):
-    """Only the forward and backward passes of the convolutions, on inputs of their real sizes."""
-    keep_freed_memory()
-    device.place(model)
-    inputs = {}
-    for layer in model.modules():
-        if isinstance(layer, nn.Conv2d):
-            layer.register_forward_pre_hook(lambda layer, given: inputs.setdefault(layer, given[0]))
-    model.infer(torch.rand(BATCH, 3, *dataset.size, device=device.where), device)
-    for features in list(inputs.values())[1:]:
-        features.requires_grad_()
-
-    def step():
-        for layer, features in inputs.items():
-            with device.autocast():
-                output = layer(features)
-            wanted = [layer.weight, *[features] * features.requires_grad]
-            torch.autograd.grad(output, wanted, output.detach())
-
-    return step
-
-
 STEPS = {
-    "ordinary loop": lambda model, dataset, device: ordinary_step(model, dataset, device.where),
-    "convolutions alone": convolutions_step,
-    "plain": partial(jcnn_step, method="cnn", swap=False),
-    "with the loss": partial(jcnn_step, method="jcnn-c", swap=False),
+    "ordinary loop": ordinary_step,
+    "baseline": partial(jcnn_step, method="cnn", swap=False),
     "guided": partial(jcnn_step, method="jcnn-c", swap=True),
 }
 
 
 def measure(folder, backbone, side, device, kind):
     dataset = Dataset(folder / "dataset", folder / "cache", (side, side))
-    choose_device(device.where.type)  # Sets this process up as a stage would.
     model = Classifier(Spec(backbone=backbone, classes=dataset.classes, size=dataset.size))
     return images_a_second(STEPS[kind](model, dataset, device), device.where)
 
 
-def report(backbones, device, kinds=tuple(STEPS)):
+def report(backbones, device):
     print(f"Images a second ({device}, {torch.get_num_threads()} threads)")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_demo(folder / "demo")
         for backbone in backbones:
-            side = 96 if backbone in PRESETS else SIDES.get(backbone, OBJECT_SIDE)
+            side = 96 if backbone in PAPER_NETWORKS else SIDES.get(backbone, OBJECT_SIDE)
             data = {"images": folder / "demo/images", "labels": folder / "demo/labels.csv"}
             data |= {"annotations": []}
             settings = config.load(overrides={f"data.{key}": value for key, value in data.items()})
             convert(settings, folder / "dataset", folder / "cache", folder / "splits.csv")
             rates = {}
-            for kind in kinds:
+            for kind in STEPS:
                 with ProcessPoolExecutor(1, get_context("spawn")) as pool:
                     rates[kind] = pool.submit(
                         measure, folder, backbone, side, device, kind
                     ).result()
             listed = ", ".join(f"{kind} {rate:.1f}" for kind, rate in rates.items())
-            gain = rates["guided"] / rates["ordinary loop"]
+            gain = rates["baseline"] / rates["ordinary loop"]  # The two do the same work.
             print(f"{backbone} at {side} px: {listed}; {gain:.2f}× as fast", flush=True)
 
 

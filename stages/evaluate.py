@@ -2,7 +2,7 @@
 
 import os
 
-from jcnn import config, device, errors, files, layout
+from jcnn import cluster, config, device, errors, files, layout
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.evaluation.evaluate import evaluate
@@ -17,14 +17,15 @@ from jcnn.shortcuts.scan.findings import Scan
 
 def main() -> None:
     device.keep_freed_memory()
+    cluster.use(settings := config.load(layout.PARAMS))
     scan = Scan.load(layout.SCAN)
     evaluation = evaluate(
-        config.load(layout.PARAMS),
+        settings,
         Plan.load(layout.PLAN),
         Dataset(layout.DATASET, layout.cache()),
         Evidence.load(layout.MASKS),
         guided=Classifier.load(layout.GUIDED),
-        plain=Classifier.load(layout.PLAIN),
+        baseline=Classifier.load(layout.PLAIN),
         scan=scan,
         external=open_external(layout.EXTERNAL, layout.cache()),
     )

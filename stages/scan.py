@@ -1,13 +1,14 @@
 """DVC stage: find what tells the class in the data, but is not the object."""
 
-from jcnn import config, device, errors, layout
+from jcnn import cluster, config, device, errors, layout
 from jcnn.data.dataset import Dataset
 from jcnn.shortcuts.scan.sources import scan_dataset
 
 
 def main() -> None:
     device.keep_freed_memory()
-    scan = scan_dataset(config.load(layout.PARAMS), Dataset(layout.DATASET, layout.cache()))
+    cluster.use(settings := config.load(layout.PARAMS))
+    scan = scan_dataset(settings, Dataset(layout.DATASET, layout.cache()))
     scan.save(layout.SCAN)
     print(scan.headline(), *(finding.sentence() for finding in scan.alarms), sep="\n")
 

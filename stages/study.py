@@ -3,9 +3,9 @@
 import sys
 
 from jcnn import errors
+from jcnn.data.parallel import end_with_parent
 from jcnn.studies.definition import load_study
 from jcnn.studies.run import run_study
-from jcnn.studies.runners import end_with_parent
 
 
 def main() -> None:

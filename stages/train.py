@@ -2,7 +2,7 @@
 
 import shutil
 
-from jcnn import device, errors, files, layout
+from jcnn import cluster, config, device, errors, files, layout
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.plan import GUIDED, ModelPlan
@@ -12,6 +12,7 @@ from jcnn.training.train import train
 
 def main() -> None:
     device.keep_freed_memory()
+    cluster.use(config.load(layout.PARAMS))
     plan, out = ModelPlan.load(layout.PLAN / GUIDED), layout.TRAINED / layout.GUIDED.name
     if plan.guidance is None:
         with files.atomic(out) as draft:

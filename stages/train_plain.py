@@ -1,6 +1,6 @@
 """DVC stage: train the baseline."""
 
-from jcnn import device, errors, layout
+from jcnn import cluster, config, device, errors, layout
 from jcnn.data.dataset import Dataset
 from jcnn.plan import BASELINE, ModelPlan
 from jcnn.training import distributed
@@ -9,6 +9,7 @@ from jcnn.training.train import train
 
 def main() -> None:
     device.keep_freed_memory()
+    cluster.use(config.load(layout.PARAMS))
     plan = ModelPlan.load(layout.PLAN / BASELINE)
     with distributed.joined(plan.processes, plan.device, "stages.train_plain") as leads:
         model = train(plan, Dataset(layout.DATASET, layout.cache()))

@@ -59,7 +59,7 @@ def biased(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def twins(biased):
+def trained(biased):
     """The guided model and its baseline, trained on the toy set."""
     from tests import toy
 
@@ -68,10 +68,10 @@ def twins(biased):
 
 
 @pytest.fixture(scope="session")
-def calibrated(biased, twins, tmp_path_factory):
+def calibrated(biased, trained, tmp_path_factory):
     from tests import toy
 
-    return toy.calibrated(twins.guided, biased.dataset, tmp_path_factory.mktemp("calibrated"))
+    return toy.calibrated(trained.guided, biased.dataset, tmp_path_factory.mktemp("calibrated"))
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,10 @@
 """A tiny biased data set that tests make for themselves."""
 
-import json
-
 import numpy as np
-import torch
 from PIL import Image, ImageDraw
-from safetensors.torch import save_file
 
 import jcnn
+from benchmarks import synthetic
 from jcnn import config
 from jcnn.data.dataset import Dataset
 from jcnn.evaluation.every_image import every_image
@@ -67,16 +64,7 @@ def write_misleading(folder, count=20):
 
 
 def backbone_folder(folder, architecture="resnet10t", **model_args):
-    """Write a timm model folder with random weights, and return its network."""
-    import timm
-
-    torch.manual_seed(0)
-    network = timm.create_model(architecture, **model_args)
-    facts = {"architecture": architecture, "pretrained_cfg": network.pretrained_cfg}
-    folder.mkdir(exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(facts | {"model_args": model_args}))
-    save_file(network.state_dict(), folder / "model.safetensors")
-    return network
+    return synthetic.backbone_folder(folder, architecture, **model_args)
 
 
 def transformer_folder(folder):

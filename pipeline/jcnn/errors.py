@@ -4,6 +4,7 @@ import difflib
 import io
 import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 
 FULL_DISK = (
@@ -63,6 +64,8 @@ def _shortage(error: Exception) -> str | None:
         return f"The disk is full or failing. Free some space, and run the command again.\n{text}"
     if isinstance(error, JcnnError):
         return None
+    if isinstance(error, BrokenExecutor):
+        return "A worker process was killed, as happens when memory runs out. Run it again."
     if isinstance(error, MemoryError) or any(sign in text for sign in NO_MEMORY):
         return f"Out of memory ({text or 'Python got no more'}). {LESS_MEMORY}"
     return None

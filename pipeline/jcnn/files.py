@@ -1,4 +1,4 @@
-"""Atomic writes and content hashes."""
+"""Atomic writes, free space and content hashes."""
 
 import hashlib
 import json
@@ -9,6 +9,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from jcnn.errors import JcnnError
+
+READ_BYTES = 2**16
 
 
 @contextmanager
@@ -54,9 +58,22 @@ def states(paths: Iterable[str | Path]) -> dict[str, tuple[int, int, int]]:
     return found
 
 
-def hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+def require_space(folder: Path, needed: int) -> None:
+    """Raise unless the disk that holds this folder, or will hold it, has so many bytes free."""
+    existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if needed > (free := shutil.disk_usage(existing).free):
+        raise JcnnError(
+            f"This run needs about {needed / 1e9:.1f} GB more on the disk of {folder}, which has "
+            f"{free / 1e9:.1f} GB free. Free some space, or move the project to a larger disk."
+        )
+
+
+def hash_file(path: str | Path) -> str:
+    digest = hashlib.sha256()  # hashlib.file_digest takes twice as long on a small file.
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - so does pathlib.
+        while part := file.read(READ_BYTES):
+            digest.update(part)
+    return digest.hexdigest()[:32]
 
 
 def hash_folder(folder: Path, suffixes: tuple[str, ...] = ("",)) -> str:

@@ -40,9 +40,9 @@ class Model(Classifier):
 
     _fitted_on: tuple[Settings, Path] | None = None
 
-    def predict(self, images: Images) -> pd.DataFrame:
+    def predict(self, images: Images, *, device: str = "auto") -> pd.DataFrame:
         """Answer files, folders, PIL images or arrays, with the columns of `jcnn predict`."""
-        return predict(self, images)
+        return predict(self, images, device=device)
 
     def explain(self, image: OneImage, method: str = "a-ace", **options: Any) -> np.ndarray:
         """Return a map at the image's own size. The options are those of `jcnn.attribute`."""
@@ -142,6 +142,7 @@ def _run_steps(settings: Settings, home: Path) -> None:
     from jcnn.intake import account, output, problems
     from jcnn.intake.convert import convert
     from jcnn.masks.propagate import propagate
+    from jcnn.planning import cost
     from jcnn.planning.make import make_plan
     from jcnn.project.stamp import check_backbones
     from jcnn.training.calibrate import calibrate
@@ -158,6 +159,8 @@ def _run_steps(settings: Settings, home: Path) -> None:
     dataset = Dataset(folder, home / layout.CACHE)
     plan = make_plan(settings, dataset)
     print(problems.describe(found), *plan.choices, sep="\n", flush=True)
+    if dataset.is_large:  # Timing the networks takes seconds, which a short run is spared.
+        cost.announce(plan.model_copy(update={"baseline": plan.guided}), dataset)
     evidence = propagate(plan.masks, dataset)
     evidence.save(home / layout.MASKS)
     print(*evidence.summary.sentences(), sep="\n", flush=True)

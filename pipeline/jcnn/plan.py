@@ -28,6 +28,7 @@ class Encoder(Record):
     backbone: str
     grid: Size  # Patches down and across.
     depths: tuple[float, ...] = (1.0,)  # The blocks that are read, as shares of the depth.
+    int8: bool = False  # Whether its products may be taken in 8 bits, on a CPU that gains by it.
     model_args: dict[str, Any] = {}
 
 
@@ -92,6 +93,7 @@ class MasksPlan(Step):
         margins: The range of context that stays with the evidence in a swap.
         teachers: The rows whose drawn masks may be used.
         rows: The training rows that it reads besides; none where drawn masks are all it needs.
+        covered: The rows that get a mask, where a large data set's others get none.
         everywhere: Whether each image is known to hold what is masked, as with evidence.
         artefacts: How the marked artefacts are found in all other images.
     """
@@ -109,6 +111,7 @@ class MasksPlan(Step):
     mask_classes: list[str] | None
     teachers: list[int]
     rows: list[int]
+    covered: list[int] | None = None
     everywhere: bool = True
     artefacts: "MasksPlan | None" = None
 

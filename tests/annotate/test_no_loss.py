@@ -58,9 +58,9 @@ def test_nothing_to_mark_asks_keeps_the_drawing_and_can_be_undone(studio, browse
         assert not studio.session.saved
         page.tab.on("dialog", lambda dialog: dialog.accept())
         page.press("n")
-        assert studio.session.clear_classes() == {"cat"}
+        assert studio.session.classes_without_evidence() == {"cat"}
         page.press("n", "Enter")
-        assert studio.session.clear_classes() == set()
+        assert studio.session.classes_without_evidence() == set()
         assert (studio.saved("cat/1.png") == LEFT).all()
 
 

@@ -1,5 +1,3 @@
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -7,7 +5,7 @@ import torch
 from jcnn.data import selection, swap
 from jcnn.data.batches import Batches, Sampler
 from jcnn.data.evidence import Evidence
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.device import choose_device
 from jcnn.errors import SettingsError
 from tests import toy
@@ -21,8 +19,8 @@ def test_a_sampler_balances_cells_and_shows_every_row():
 
 def swapping(dataset, evidence, **options):
     rows = selection.split_rows(dataset, "train")
-    source = Source(dataset, evidence, choose_device("cpu"))
-    batches = Batches(source=source, rows=rows, seed=0, donors=rows, **options)
+    loader = Loader(dataset, evidence, choose_device("cpu"))
+    batches = Batches(loader=loader, rows=rows, seed=0, sources=rows, **options)
     return next(batches.shuffled(400, balance=True))
 
 
@@ -33,10 +31,11 @@ def test_after_a_swap_the_background_says_nothing_about_the_class(biased):
     assert batch.images.amin(1, keepdim=True)[batch.masks].mean() > 0.8  # Still the white shape.
 
 
-def test_an_unsure_estimate_lends_no_background_and_keeps_the_widest_margin(biased):
+def test_an_unsure_estimate_is_no_background_source_and_keeps_the_widest_margin(biased, tmp_path):
     """The estimates of every other image miss the shape, which a swap must not lose or spread."""
     unsure = np.arange(0, len(biased.dataset), 2)
-    evidence = copy.deepcopy(biased.evidence)
+    biased.evidence.save(tmp_path / "masks")
+    evidence = Evidence.load(tmp_path / "masks")
     corner = np.zeros((len(unsure), 1, *biased.dataset.size), bool)
     corner[..., 0, 0] = True
     evidence.set_masks(unsure, corner)
@@ -51,7 +50,7 @@ def test_an_unsure_estimate_lends_no_background_and_keeps_the_widest_margin(bias
 
 
 @pytest.mark.parametrize("tile", [None, 24])
-def test_clear_images_get_a_seam_but_no_evidence(tmp_path, tile):
+def test_images_without_evidence_get_a_seam_but_no_evidence(tmp_path, tile):
     dataset = toy.dataset(toy.write(tmp_path, ("disc", "ok"), count=30, masks=30, radius=3))
     evidence = Evidence.empty(len(dataset), 1, dataset.size)
     evidence.set_masks(np.arange(len(dataset)), dataset.masks(range(len(dataset))))
@@ -66,7 +65,7 @@ def test_clear_images_get_a_seam_but_no_evidence(tmp_path, tile):
     assert seam[ok & on_green].all()
 
 
-def test_clear_images_stay_whole_as_often_as_undrawn_ones(tmp_path):
+def test_images_without_evidence_stay_whole_as_often_as_undrawn_ones(tmp_path):
     dataset = toy.dataset(toy.write(tmp_path, ("disc", "ok"), count=30, masks=5, radius=3))
     evidence = Evidence.empty(len(dataset), 1, dataset.size)
     evidence.set_masks(np.arange(len(dataset)), dataset.masks(range(len(dataset))))
@@ -93,9 +92,9 @@ def test_selections_nest_keep_the_classes_even_and_lose_no_masks(biased):
 
 @pytest.mark.parametrize("room", [0, 10**9])
 def test_a_background_is_the_same_whether_remembered_or_not(biased, monkeypatch, room):
-    monkeypatch.setattr("jcnn.data.source.BACKGROUND_BYTES", room)
-    source = Source(biased.dataset, biased.evidence, choose_device("cpu"))
-    source.backgrounds(np.array([3, 5]))
+    monkeypatch.setattr("jcnn.data.loader.BACKGROUND_BYTES", room)
+    loader = Loader(biased.dataset, biased.evidence, choose_device("cpu"))
+    loader.backgrounds(np.array([3, 5]))
     rows = np.array([5, 1, 5, 3])
-    expected = swap.erase(source.scenes(rows))
-    assert torch.allclose(source.backgrounds(rows), expected, atol=0.51 / 255)
+    expected = swap.erase(loader.scenes(rows))
+    assert torch.allclose(loader.backgrounds(rows), expected, atol=0.51 / 255)

@@ -5,6 +5,7 @@ from PIL import Image
 from scipy.special import softmax
 
 import jcnn
+from jcnn.device import choose_device
 from jcnn.errors import DataError
 from jcnn.evaluation.metrics import calibration_error
 from jcnn.evaluation.predict import classify
@@ -35,23 +36,23 @@ def test_twenty_right_answers_promise_no_certainty():
     assert softmax(logits / temperature, 1).max() == pytest.approx(21 / 22, abs=0.002)
 
 
-def test_calibration_changes_no_answer(twins, calibrated):
-    before, after = (jcnn.predict(model, fresh(40)) for model in (twins.guided, calibrated))
+def test_calibration_changes_no_answer(trained, calibrated):
+    before, after = (jcnn.predict(model, fresh(40)) for model in (trained.guided, calibrated))
     assert before["label"].equals(after["label"])
     assert after["confidence"].tolist() == after.filter(like="p_").max(axis=1).tolist()
 
 
 def test_strange_pictures_are_marked_and_the_models_own_kind_is_not(calibrated):
     noise = np.random.default_rng(0).integers(256, size=(40, 32, 32, 3), dtype=np.uint8)
-    own, strange = classify(calibrated, fresh(100)), classify(calibrated, noise)
+    own, strange = (classify(calibrated, choose_device("cpu"), one) for one in (fresh(100), noise))
     assert own.table()["unfamiliar"].mean() <= 0.05
     assert strange.table()["unfamiliar"].all()
     assert not any("drifted" in remark for remark in own.remarks())
     assert "drifted" in strange.remarks()[-1]
 
 
-def test_a_model_that_was_never_calibrated_claims_nothing(twins):
-    found = classify(twins.guided, fresh(2))
+def test_a_model_that_was_never_calibrated_claims_nothing(trained):
+    found = classify(trained.guided, choose_device("cpu"), fresh(2))
     assert found.table()["unfamiliar"].isna().all()
     assert "cannot tell" in found.remarks()[0]
 

@@ -15,15 +15,15 @@ from tests import toy
 
 
 @pytest.fixture(scope="module")
-def evaluation(biased, twins):
+def evaluation(biased, trained):
     settings = toy.settings(biased.folder)
     return evaluate(
         settings,
         toy.plan(biased.dataset),
         biased.dataset,
         biased.evidence,
-        twins.guided,
-        twins.plain,
+        trained.guided,
+        trained.plain,
     )
 
 
@@ -47,11 +47,11 @@ def test_only_the_audit_can_tell_the_twins_apart(evaluation):
     assert guided["in_mask_share"] > plain["in_mask_share"] + 0.2
 
 
-def test_the_scan_accuses_no_model_of_reading_its_evidence_or_of_a_tint_on_it(biased, twins):
+def test_the_scan_accuses_no_model_of_reading_its_evidence_or_of_a_tint_on_it(biased, trained):
     settings, plan = toy.settings(biased.folder), toy.plan(biased.dataset)
     scan = scan_dataset(settings, biased.dataset)
     assert "colour" in {finding.kind for finding in scan.alarms}
-    models = twins.guided, twins.plain
+    models = trained.guided, trained.plain
     result = evaluate(settings, plan, biased.dataset, biased.evidence, *models, scan)
     assert [one.audit.uses_shortcut for one in result.results().values()] == [False, True]
 
@@ -65,14 +65,14 @@ def test_the_scan_accuses_no_model_of_reading_its_evidence_or_of_a_tint_on_it(bi
 def test_the_causal_effect_lies_inside_the_masks_for_the_guided_model_alone(evaluation):
     guided, plain = evaluation.guided.causal_share, evaluation.baseline.causal_share
     assert guided.low > 0.5 > plain.high
-    rows = sample_rows(evaluation.source, evaluation.rows)
-    assert causal_share(evaluation.guided.model, evaluation.source, rows) == guided
+    rows = sample_rows(evaluation.loader, evaluation.rows)
+    assert causal_share(evaluation.guided.model, evaluation.loader, rows) == guided
 
 
-def test_without_masks_figures_are_null_and_the_report_says_why(biased, twins):
+def test_without_masks_figures_are_null_and_the_report_says_why(biased, trained):
     bare = Evidence.empty(len(biased.dataset), 1, biased.dataset.size)
     settings, plan = toy.settings(biased.folder), toy.plan(biased.dataset)
-    result = evaluate(settings, plan, biased.dataset, bare, twins.plain, twins.plain)
+    result = evaluate(settings, plan, biased.dataset, bare, trained.plain, trained.plain)
     figures = result.metrics()["guided"]
     assert figures == result.metrics()["baseline"]
     for name in (
@@ -86,21 +86,21 @@ def test_without_masks_figures_are_null_and_the_report_says_why(biased, twins):
     assert "cannot be judged; it was trained without guidance" in toy.report(result)
 
 
-def test_predict_gives_what_evaluation_saw(biased, twins, evaluation):
+def test_predict_gives_what_evaluation_saw(biased, trained, evaluation):
     names = biased.dataset.manifest["image"][evaluation.rows]
-    table = jcnn.predict(twins.guided, [biased.folder / "images" / name for name in names])
+    table = jcnn.predict(trained.guided, [biased.folder / "images" / name for name in names])
     assert list(table) == ["image", "label", "p_cross", "p_disc", "confidence", "unfamiliar"]
     seen = evaluation.guided.said.probabilities.numpy()
     assert table.filter(like="p_").to_numpy() == pytest.approx(seen, abs=0.02)
 
 
-def test_predict_names_an_unreadable_file_and_can_go_on(tmp_path, twins):
+def test_predict_names_an_unreadable_file_and_can_go_on(tmp_path, trained):
     (tmp_path / "a.png").write_text("no image")
     Image.new("L", (90, 20)).save(tmp_path / "b.png")
     with pytest.raises(DataError, match=r"a\.png"):
-        jcnn.predict(twins.guided, [tmp_path])
+        jcnn.predict(trained.guided, [tmp_path])
     faults = []
-    assert len(jcnn.predict(twins.guided, [tmp_path], on_unreadable=faults.append)) == 1
+    assert len(jcnn.predict(trained.guided, [tmp_path], on_unreadable=faults.append)) == 1
     assert len(faults) == 1
 
 
@@ -111,7 +111,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(evaluation, browser
     tab, requests = browser.new_page(), []
     tab.on("request", lambda request: requests.append(request.url))
     tab.goto((tmp_path / "report.html").as_uri())
-    assert tab.inner_text("h1").startswith("The plain model uses a shortcut; no background")
+    assert tab.inner_text("h1").startswith("The baseline model uses a shortcut; no background")
     assert nasty in tab.inner_text("body")
     assert "rest on estimated masks" in tab.inner_text("body")
     shown = tab.inner_text("tr:has-text('Share of causal effect')")

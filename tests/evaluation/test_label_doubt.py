@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
-from jcnn.evaluation.label_doubt import doubt_labels
+from jcnn.data.selection import folds
+from jcnn.evaluation.label_doubt import FOLDS, Judges
+
+
+def doubt_labels(vectors, targets, units, *, multilabel):
+    given = vectors, targets, folds(units, FOLDS)
+    return Judges(*given, multilabel=multilabel).doubt(*given)
 
 
 def clusters(classes, count=600):

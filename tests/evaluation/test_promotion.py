@@ -111,30 +111,30 @@ def test_a_sure_model_scores_its_accuracy_and_a_hedging_one_lies_between():
     assert scores.ravel().tolist() == [1, 0, 0.75, 0]
 
 
-def test_real_twins_are_told_apart_whatever_the_champions_input_size(biased, twins):
+def test_real_twins_are_told_apart_whatever_the_champions_input_size(biased, trained):
     def judge(champion, challenger):
         settings = toy.settings(biased.folder)
         found = compare(champion, challenger, settings, biased.dataset, biased.evidence)
         assert found.unchanged.mean() > 0.85
         return verdict(found).promote
 
-    larger = copy.deepcopy(twins.plain)
+    larger = copy.deepcopy(trained.plain)
     larger.spec.size = (36, 36)
-    assert judge(larger, twins.guided)
-    assert not judge(twins.guided, twins.plain)
+    assert judge(larger, trained.guided)
+    assert not judge(trained.guided, trained.plain)
 
 
-def test_a_threshold_that_ruins_the_answers_loses_though_the_weights_are_the_same(biased, twins):
-    (eager := copy.deepcopy(twins.guided)).spec.thresholds = {"disc": 0.0}
+def test_a_threshold_that_ruins_the_answers_loses_though_the_weights_are_the_same(biased, trained):
+    (eager := copy.deepcopy(trained.guided)).spec.thresholds = {"disc": 0.0}
     settings = toy.settings(biased.folder)
-    found = compare(twins.guided, eager, settings, biased.dataset, biased.evidence)
+    found = compare(trained.guided, eager, settings, biased.dataset, biased.evidence)
     assert "cross drops" in verdict(found).reason
 
 
-def test_a_champion_is_scored_by_class_name_and_is_wrong_on_a_new_class(biased, twins):
+def test_a_champion_is_scored_by_class_name_and_is_wrong_on_a_new_class(biased, trained):
     only_discs = Classifier(Spec(backbone="small", classes=["disc"], size=biased.dataset.size))
     settings = toy.settings(biased.folder)
-    found = compare(only_discs, twins.guided, settings, biased.dataset, biased.evidence)
+    found = compare(only_discs, trained.guided, settings, biased.dataset, biased.evidence)
     for scores in (found.unchanged, found.swapped):
         assert {name: own[0].mean() for name, own in found.by_class(scores)} == {
             "cross": 0,

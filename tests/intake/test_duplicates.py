@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jcnn.intake.duplicates import near_copies, thumbnail
+from jcnn.intake.duplicates import near_copies, sketch, thumbnail
 from jcnn.intake.problems import Cause
 from tests.folders import Project, photo, save
 
 
 def pairs_among(pictures):
     thumbnails = [thumbnail(np.asarray(picture)) for picture in pictures]
-    return {tuple(sorted(pair)) for pair in near_copies(len(thumbnails), thumbnails.__getitem__)}
+    pairs = near_copies(np.array([*map(sketch, thumbnails)]), thumbnails.__getitem__)
+    return {tuple(sorted(pair)) for pair in pairs}
 
 
 def saved_again(pixels, quality):

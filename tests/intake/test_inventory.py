@@ -29,7 +29,9 @@ def test_it_changes_with_content_and_not_with_times_or_clutter(project):
 def test_unchanged_files_are_not_read_again(project, monkeypatch):
     take(project)
     read = []
-    monkeypatch.setattr(files, "hash_file", lambda path: read.append(path.name) or "hash")
+    monkeypatch.setattr(
+        files, "hash_file", lambda path: read.append(os.path.split(path)[1]) or "hash"
+    )
     take(project.add("cat/new.png"))
     assert read == ["new.png"]
 

@@ -6,7 +6,7 @@ from jcnn import config
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.device import choose_device
 from jcnn.intake.convert import convert
 from jcnn.masks.propagate import propagate
@@ -44,7 +44,9 @@ def test_held_out_and_unselected_masks_teach_nothing(biased, tmp_path):
         Image.fromarray(wrong).save(tmp_path / "masks" / name.split("/")[1])
     evidence = toy.masks(toy.dataset(tmp_path))
     assert evidence.drawn[held_out].all()
-    assert np.array_equal(evidence.bits[~held_out], biased.evidence.bits[~held_out])
+    assert np.array_equal(
+        *(one.masks(np.flatnonzero(~held_out)) for one in (evidence, biased.evidence))
+    )
 
     none = toy.masks(toy.dataset(tmp_path), data__mask_count=0)
     assert not none.located()[~held_out].any()
@@ -76,8 +78,8 @@ def test_a_mark_is_a_shortcut_patch_and_the_plain_context_is_not(tmp_path):
             Image.fromarray(pixels).save(tmp_path / "images" / label / f"{label}{number}.png")
     dataset = toy.dataset(tmp_path, data__annotations=[]).at((64, 64))
     evidence = Evidence.empty(len(dataset), 1, dataset.size)
-    source = Source(dataset, evidence, choose_device("cpu"))
-    mark_shortcut_patches(source, selection.split_rows(dataset, "train"), seed=0)
+    loader = Loader(dataset, evidence, choose_device("cpu"))
+    mark_shortcut_patches(loader, selection.split_rows(dataset, "train"), seed=0)
     marks = evidence.masks(selection.split_rows(dataset, "test"))[:, -1]
     assert marks[:, 6:12, 6:12].mean() > 0.95
     assert marks[:, 32:].mean() < 0.1

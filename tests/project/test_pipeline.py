@@ -11,9 +11,10 @@ import pytest
 import yaml
 from PIL import Image
 
-from jcnn import files
+from jcnn import files, load_model
 from tests import toy
 from tests.projects import Project, free_port
+from tests.training.test_train import accuracy_when_misled
 
 CHECKOUT = Path(__file__).parents[2]
 ALWAYS_RUN = ["stamp", "inventory", "publish"]
@@ -56,12 +57,12 @@ def project(tmp_path_factory, clone, bare):
     return project
 
 
-def test_the_demo_shows_a_fooled_plain_model_and_a_sound_guided_one(clone):
+def test_the_demo_shows_a_fooled_baseline_and_a_sound_guided_one(clone):
     clone.run("dvc", "repro", "evaluate")
     metrics = files.read_json(clone.folder / "metrics.json")
     assert metrics["guided"]["accuracy"] > metrics["baseline"]["accuracy"] + 0.2
     assert [metrics[role]["uses_shortcut"] for role in ("guided", "baseline")] == [False, True]
-    assert "plain model uses a shortcut" in (clone.folder / "build/summary.txt").read_text()
+    assert "baseline model uses a shortcut" in (clone.folder / "build/summary.txt").read_text()
 
 
 def test_the_run_holds_its_settings_metrics_origin_and_files(project):
@@ -118,7 +119,7 @@ def test_experiments_reach_one_store_and_compare_in_the_browser(project, browser
     runs = {run.info.run_name: run for run in project.runs()}
     assert runs["more"].data.params["alpha"] == "1.5"
     first, plain = project.runs()[0].data.metrics, runs["none"].data.metrics
-    # The twin was trained again in another process, and is the same to the last digit.
+    # The baseline was trained again in another process, and is the same to the last digit.
     for name in ("combined_loss", "in_mask_share"):
         assert plain[f"guided.{name}"] == plain[f"baseline.{name}"] == first[f"baseline.{name}"]
     table = project.run("dvc", "exp", "show", "--csv")
@@ -157,6 +158,15 @@ def test_predict_reads_the_project_the_registry_and_the_logged_model_alike(proje
     variables = {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db", "MLFLOW_DISABLE_TELEMETRY": "true"}
     said = project.run("python", "-c", script, table["image"][0], **variables)
     assert float(said.split()[-1]) == pytest.approx(table["p_disc"][0], abs=0.02)
+
+
+def test_a_small_student_is_sound_too_and_replaces_nothing_else(project, tmp_path):
+    said = project.run("jcnn", "distill", f"--out={tmp_path / 'small'}", "--set=train.steps=80")
+    assert re.search(
+        r"The student: accuracy .* ms an image.\n  It was tested, and no background", said
+    )
+    assert accuracy_when_misled(load_model(tmp_path / "small")) > 0.9
+    assert "holds something else" in project.run("jcnn", "distill", "--out=stages", fails=True)
 
 
 def test_audit_judges_any_model_folder_on_the_project_or_on_other_data(project, tmp_path):

@@ -18,10 +18,10 @@ OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 
 
 @pytest.fixture(scope="module")
-def evaluation(biased, twins, calibrated):
+def evaluation(biased, trained, calibrated):
     settings = toy.settings(biased.folder, card__credit="Drawn by <script>")
     made = settings, toy.plan(biased.dataset), biased.dataset, biased.evidence
-    return evaluate(*made, calibrated, twins.plain)
+    return evaluate(*made, calibrated, trained.plain)
 
 
 @pytest.fixture
@@ -36,11 +36,11 @@ def show(browser):
 
 def guessing(evaluation, classes):
     """Return the evaluation of an untrained model, on labels that are dealt out at random."""
-    dataset = copy.copy(evaluation.source.dataset)
+    dataset = copy.copy(evaluation.loader.dataset)
     dataset.classes = [f"a rather long name {number}" for number in range(classes)]
     labels = np.random.default_rng(0).integers(classes, size=len(dataset))
     dataset.targets = np.eye(classes, dtype=bool)[labels]
-    evidence = copy.deepcopy(evaluation.source.evidence)
+    evidence = copy.deepcopy(evaluation.loader.evidence)
     evidence.summary.undrawn_classes = dataset.classes[2:]
     torch.manual_seed(0)
     spec = evaluation.guided.model.spec.model_copy(update={"classes": dataset.classes})
@@ -102,7 +102,7 @@ def test_many_classes_fit_a_phone_and_paper_and_all_errors_are_named(evaluation,
     assert tab.locator(".classes tbody tr:visible").count() == 12
     assert len(tab.locator("#card").inner_text()) < 2000
     names = tab.locator("#errors figure small").all_text_contents()
-    assert sorted(names) == sorted(result.source.dataset.manifest["image"][wrong])
+    assert sorted(names) == sorted(result.loader.dataset.manifest["image"][wrong])
     assert f"wrong on {len(wrong)} of" in tab.locator("#errors").inner_text()
     assert tab.evaluate(OVERFLOW) == 0
     tab.emulate_media(media="print")

@@ -11,8 +11,8 @@ def table(swapped):
 
 
 def test_swaps_decide_and_only_a_sure_difference_is_named():
-    answer, *lines = compare(table([0.97, 0.98, 0.2]), ["alpha=0", "alpha=1", "plain"])
-    assert "that of alpha=1, at 98.0% (95 to 99). Surely worse: plain, at 20.0%" in answer
+    answer, *lines = compare(table([0.97, 0.98, 0.2]), ["alpha=0", "alpha=1", "baseline"])
+    assert "that of alpha=1, at 98.0% (95 to 99). Surely worse: baseline, at 20.0%" in answer
     assert "alpha=0" not in answer
     assert lines[2].endswith("flagged in 1 of 1 runs.")
 

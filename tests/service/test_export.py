@@ -14,14 +14,14 @@ from tests import toy
 
 
 @pytest.fixture(params=["trained", "two stages", "two looks"])
-def model(request, twins, calibrated, tmp_path_factory):
+def model(request, trained, calibrated, tmp_path_factory):
     if request.param == "two looks":
         frozen, folder = request.getfixturevalue("frozen"), tmp_path_factory.mktemp("looks")
         return toy.calibrated(frozen.guided, frozen.dataset, folder, **frozen.changes)
     if request.param == "trained":
         return calibrated
     torch.manual_seed(0)
-    return Classifier(twins.guided.spec.model_copy(update={"stages": (-2, -1)})).eval()
+    return Classifier(trained.guided.spec.model_copy(update={"stages": (-2, -1)})).eval()
 
 
 def test_the_onnx_file_answers_as_predict_does(biased, model, tmp_path):

@@ -75,7 +75,7 @@ def setting(project, name, value):
         params.write_text(original)
 
 
-def test_two_calls_from_cron_train_once_and_crown_the_first_model(project):
+def test_two_calls_from_cron_train_once_and_promote_the_first_model(project):
     line = project.run("jcnn", "schedule").split(maxsplit=5)[-1]
     kept = {k: v for k, v in os.environ.items() if k in ("PYTHONPATH", "OMP_NUM_THREADS")}
     cron = {"env": kept | {"PATH": "/usr/bin:/bin", "HOME": os.environ["HOME"]}, "cwd": "/"}

@@ -9,7 +9,7 @@ from torch import nn
 import jcnn
 from jcnn import intervals
 from jcnn.data.evidence import Evidence, Quality
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.device import choose_device, to_unit_range
 from jcnn.errors import DataError
 from jcnn.intervals import Estimate
@@ -73,7 +73,7 @@ def test_training_images_can_show_a_shortcut_but_not_clear_a_model(biased):
     def answers(model):
         return lambda images, _: nn.functional.one_hot(model(images).argmax(1), 2).bool()
 
-    material = held_out_material(Source(biased.dataset, biased.evidence, choose_device("cpu")))
+    material = held_out_material(Loader(biased.dataset, biased.evidence, choose_device("cpu")))
     assert set(biased.dataset.manifest["split"].iloc[material.reserve]) == {"train"}
     thin = replace(material, subjects=material.subjects[[0, -1]])
     models = [answers(reads_the_tint), answers(reads_the_shape)]
@@ -97,7 +97,7 @@ def test_marked_artefacts_are_audited_where_no_object_is_masked(biased):
         lambda images, _, part=part: reads_the_tint(images[:, :, part]) > 0
         for part in (slice(0, 1), slice(-1, None))
     ]
-    fooled, other = run_swaps(answers, Source(biased.dataset, evidence, choose_device("cpu")))
+    fooled, other = run_swaps(answers, Loader(biased.dataset, evidence, choose_device("cpu")))
     assert (fooled.uses_shortcut, other.uses_shortcut) == (True, False)
     assert "no use of the marked artefacts was found" in other.sentence("It")
     assert "background" in other.untested[0]

@@ -94,9 +94,9 @@ def test_a_new_recall_judges_a_cell_again_but_keeps_its_model():
 
 
 def test_each_stands_for_the_classes():
-    *cells, plain = list_cells(load_study("one-class", ["seeds=0"]))
+    *cells, baseline = list_cells(load_study("one-class", ["seeds=0"]))
     assert [cell.varied["data.mask_classes"] for cell in cells] == [["cross"], ["disc"], None]
-    assert (plain.variant, plain.guided) == ("plain", False)
+    assert (baseline.variant, baseline.guided) == ("baseline", False)
 
 
 @pytest.mark.parametrize(
@@ -130,8 +130,8 @@ def test_a_cell_whose_chosen_class_has_no_masks_trains_the_plain_model(tmp_path,
     Path("studies/mine.yaml").write_text(
         "vary: {data.mask_classes: [[ok], [disc]], method: [cnn, jcnn-c]}"
     )
-    plain, other, _, guided = list_cells(load_study("mine"))
-    assert (other.folder, other.guided, guided.guided) == (plain.folder, False, True)
+    baseline, other, _, guided = list_cells(load_study("mine"))
+    assert (other.folder, other.guided, guided.guided) == (baseline.folder, False, True)
     run_cell(other)
     assert other.finished
 

@@ -11,7 +11,11 @@ import time
 import pandas as pd
 import psutil
 import pytest
+import torch
 
+import jcnn
+from jcnn.data.features import FeatureStore
+from jcnn.device import choose_device, to_unit_range
 from tests import toy
 from tests.projects import Project, free_port
 
@@ -22,6 +26,19 @@ vary:
   data.mask_count: [0, {masks}]
 robustness: true
 """
+DESCRIBE = """
+import sys, numpy, jcnn
+from pathlib import Path
+from jcnn import cluster, config, device
+from jcnn.data import dataset, features
+address, model, folder, cache = sys.argv[1:]
+cluster.use(config.load(overrides={"study.ray": address}))
+cluster.run_here = None  # So that only the cluster can do the work.
+data = dataset.Dataset(Path(folder, "dataset"), Path(folder, "cache"), (32, 32))
+look = jcnn.load_model(model).backbone
+store = features.FeatureStore(look, Path(cache), device.choose_device("cpu"))
+print(len(store.add_rows(data, numpy.arange(len(data)))))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +47,7 @@ def project(tmp_path_factory, bare):
     Project(root, bare).run(
         *("jcnn", "init", "project", "--images=images", "--annotations=masks"),
         *("--set=model.pretrained=false", "--set=train.steps=60", "--set=study.workers=2"),
+        "--set=train.device=cpu",  # Only there is a resumed run the same to the last bit.
     )
     return Project(root / "project", bare)
 
@@ -82,7 +100,7 @@ def test_a_study_names_a_failed_cell_and_goes_on(project):
     assert results(project, "rates")["train.learning_rate"].tolist() == ["auto"]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def cluster(project):
     with tempfile.TemporaryDirectory(prefix="ray") as scratch:  # Socket paths must be short.
         port = free_port()
@@ -122,6 +140,35 @@ def test_a_ray_worker_killed_mid_cell_resumes_it(project, cluster):
     assert results(project, "far")["seed"].tolist() == [1, 2]
     logs = "".join(log.read_text() for log in project.folder.glob(".jcnn/studies/cells/*/log.txt"))
     assert len(re.findall("Resuming from", logs)) == 1
+
+
+def test_features_and_predictions_fan_out_and_are_the_same(project, cluster, frozen, tmp_path):
+    address, head, environment = cluster
+    frozen.guided.save(model := tmp_path / "model")
+    on_ray = Project(project.folder, environment)
+
+    def worked():
+        return sum(
+            sum(p.cpu_times()[:2]) for p in head.children(recursive=True) if "ray::" in p.name()
+        )
+
+    images, before = [frozen.folder / "images"] * 2, worked()
+    command = "jcnn", "predict", *images, f"--model={model}", f"--csv={tmp_path / 'a.csv'}"
+    assert "warning" not in on_ray.run(*command, f"--set=study.ray={address}")
+    assert worked() > before + 1
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "a.csv").filter(like="p_"),
+        jcnn.predict(frozen.guided, images, device="cpu").filter(like="p_"),
+        check_dtype=False,
+        atol=1e-3,
+    )
+    said = on_ray.run("python", "-c", DESCRIBE, address, model, frozen.folder, tmp_path / "cache")
+    assert said.split()[-1] == "240"
+    store = FeatureStore(frozen.guided.backbone, tmp_path / "cache", choose_device("cpu"))
+    pixels = to_unit_range(torch.from_numpy(frozen.dataset.images([0, 239])))
+    local = FeatureStore(frozen.guided.backbone, tmp_path / "local", choose_device("cpu"))
+    assert not store._missing(local.add(pixels))
+    torch.testing.assert_close(store(pixels), local(pixels), atol=0.02, rtol=0)
 
 
 def test_training_survives_kill_9_and_runs_on_two_processes(project):

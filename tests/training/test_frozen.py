@@ -39,7 +39,7 @@ def test_the_report_says_so_too(frozen):
         model.store = None
     assert result.guided.in_mask_share > result.baseline.in_mask_share + 0.2
     html = toy.report(result)
-    assert "plain model uses a shortcut; no background shortcut was found in the guided" in html
+    assert "baseline model uses a shortcut; no background shortcut was found in the guided" in html
     assert "Recipe: two-looks" in html
 
 
@@ -121,7 +121,10 @@ def test_fixations_says_that_it_needs_a_convolutional_network(frozen):
 
 def test_it_is_served_with_a_heatmap(frozen):
     table = answer(
-        frozen.guided, [(frozen.folder / "images/disc/disc9.png").read_bytes()], heatmap=True
+        frozen.guided,
+        choose_device("cpu"),
+        [(frozen.folder / "images/disc/disc9.png").read_bytes()],
+        heatmap=True,
     )
     assert table["label"].tolist() == ["disc"]
     assert base64.b64decode(table["heatmap"][0]).startswith(b"\x89PNG")

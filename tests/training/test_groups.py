@@ -77,7 +77,8 @@ def test_weights_even_out_a_classs_groups_but_spare_a_stray_image():
 def test_erasure_takes_the_sites_shift_and_leaves_the_classs():
     kinds, sites = np.repeat([0, 0, 1, 1], [9, 1, 1, 9]), np.repeat([0, 1, 0, 1], [9, 1, 1, 9])
     vectors, even = np.stack([kinds, sites], 1).astype(float), np.ones(len(kinds))
-    erased = erasure.erase(vectors, erasure.group_directions(vectors, kinds, sites, even))
+    erased = vectors.copy()
+    erasure.erase(erased, erasure.group_directions(vectors, kinds, kinds, even))
+    assert erased == pytest.approx(vectors)  # A site with one class says nothing of its own shift.
+    erasure.erase(erased, erasure.group_directions(vectors, kinds, sites, even))
     assert erased == pytest.approx(vectors * [1, 0])
-    confounded = erasure.group_directions(vectors, kinds, kinds, even)
-    assert erasure.erase(vectors, confounded) == pytest.approx(vectors)

@@ -7,7 +7,7 @@ import torch
 from jcnn.data import selection
 from jcnn.data.augment import Augmentation
 from jcnn.data.batches import Batch, Batches
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.device import choose_device, to_unit_range
 from jcnn.errors import JcnnError
 from jcnn.models.classifier import Classifier
@@ -30,9 +30,9 @@ def accuracy_when_misled(model, *, inked=False):
     return np.mean(answers.numpy() == [0, 1] * 30)
 
 
-def test_a_few_masks_remove_the_shortcut_that_fools_the_twin(twins):
-    assert accuracy_when_misled(twins.plain) < 0.3
-    assert accuracy_when_misled(twins.guided) > 0.9
+def test_a_few_masks_remove_the_shortcut_that_fools_the_baseline(trained):
+    assert accuracy_when_misled(trained.plain) < 0.3
+    assert accuracy_when_misled(trained.guided) > 0.9
 
 
 def test_the_checkpoint_is_chosen_on_validation_data(biased):
@@ -45,11 +45,11 @@ def test_the_checkpoint_is_chosen_on_validation_data(biased):
 
 
 @pytest.mark.parametrize(("share", "taken"), [(0.02, True), (1.0, False)])
-def test_the_backbone_is_interpolated_unless_validation_suffers(biased, twins, share, taken):
-    model = copy.deepcopy(twins.guided)
+def test_the_backbone_is_interpolated_unless_validation_suffers(biased, trained, share, taken):
+    model = copy.deepcopy(trained.guided)
     trained = copy.deepcopy(model.backbone.state_dict())
-    source = Source(biased.dataset, biased.evidence, choose_device("cpu"))
-    views = [Batches(source=source, rows=selection.split_rows(biased.dataset, "val"), seed=0)]
+    loader = Loader(biased.dataset, biased.evidence, choose_device("cpu"))
+    views = [Batches(loader=loader, rows=selection.split_rows(biased.dataset, "val"), seed=0)]
     checkpoints = Checkpoints(model)
     checkpoints.check(10**6, [0.0, 0.0], views)
     checkpoints.return_to_chosen()
@@ -73,7 +73,8 @@ def test_with_guidance_off_the_model_is_its_twin_bit_for_bit(biased):
 def test_without_propagation_estimates_play_no_part(biased):
     changes = {"guidance__propagate": False, "train__epochs": 2}
     spoilt = biased.evidence.without_estimates()
-    spoilt.bits[~spoilt.drawn, :-1] = 255
+    rows = np.flatnonzero(~spoilt.drawn)
+    spoilt.set_masks(rows, np.ones((len(rows), 1, *spoilt.size), bool))
     spoilt.confidence[::2] = 0.1
     models = (toy.train(biased.dataset, masks, **changes) for masks in (biased.evidence, spoilt))
     assert same_weights(*models)
@@ -152,20 +153,20 @@ def test_cuda_training_removes_the_shortcut(biased):
 @pytest.mark.parametrize("method", ["jcnn-c", "gain"])
 def test_a_cuda_step_never_waits_for_the_device(biased, method):
     device, rows = choose_device("cuda"), selection.split_rows(biased.dataset, "train")
-    source = Source(biased.dataset, biased.evidence, device)
-    source.keep_on_gpu()
+    loader = Loader(biased.dataset, biased.evidence, device)
+    loader.keep_on_gpu()
     stream = Batches(
-        source=source,
+        loader=loader,
         rows=rows,
         seed=0,
         augmentation=Augmentation(degrees=15, zoom=0.15, shift=0.06, light=0.25),
-        donors=rows,
+        sources=rows,
         margins=(0.1, 0.2),
     ).shuffled(16, balance=True)
     model = Classifier(Spec(backbone="small", classes=biased.dataset.classes, size=(32, 32)))
     schedule = Schedule(steps=4, learning_rate=1e-3)
     trainer = Trainer(model, create_objective(model, method, 1.0), schedule, device)
-    trainer.step(next(stream))  # cuDNN times its algorithms on the first call.
+    trainer.step(next(stream))  # The first call loads kernels.
     torch.cuda.set_sync_debug_mode("error")
     try:
         parts = trainer.step(next(stream))

@@ -91,7 +91,7 @@ class AnyModel(nn.Module):
         """A jcnn model also returns its maps."""
         if self.is_jcnn:
             return self.network(self.preprocessing(pictures))
-        step = images_a_batch(self.preprocessing.size or USUAL_SIZE)
+        step = images_a_batch(self.preprocessing.size or USUAL_SIZE, pictures.device)
         parts = (pictures[start : start + step] for start in range(0, len(pictures), step))
         return torch.cat([self._logits(self.preprocessing(part)) for part in parts])
 
@@ -100,7 +100,7 @@ class AnyModel(nn.Module):
         """Return the probabilities, on the CPU, for pictures (3, H, W) of any sizes."""
         inputs, parts = (self.preprocessing(picture[None]) for picture in pictures), []
         for size, alike in groupby(inputs, key=lambda one: (one.shape[2], one.shape[3])):
-            while batch := list(islice(alike, images_a_batch(size))):
+            while batch := list(islice(alike, images_a_batch(size, device.where))):
                 if isinstance(self.network, Classifier):  # Others may not bear half precision.
                     parts.append(self.network.infer(torch.cat(batch), device).logits)
                 else:

@@ -14,7 +14,7 @@ from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.device import choose_device
 from jcnn.errors import DataError
-from jcnn.explain.gradcam import canvas_heat
+from jcnn.explain.gradcam import input_heat
 from jcnn.models.classifier import Classifier
 from jcnn.shortcuts.scan.findings import Scan
 from jcnn.shortcuts.scan.interventions import MoveMark
@@ -41,7 +41,7 @@ class Estimates:
                         self._boxes |= {keys[row]: box for row, box in mark.boxes.items()}
 
     def of(self, task: Task) -> tuple[np.ndarray, float] | None:
-        """Return the mask at the run's size, without the canvas's borders, and how sure it is."""
+        """Return the mask at the run's size, without the padding, and how sure it is."""
         if (row := self._rows.get(task.key)) is None or task.label not in self._dataset.classes:
             return None
         plane = self._dataset.classes.index(task.label) if self._dataset.multilabel else 0
@@ -84,9 +84,9 @@ class Heatmaps:
         """Return where the model sees the task's label, in [0, 1] and at the pixels' aspect."""
         if self._model is None or task.label not in (spec := self._model.spec).classes:
             return None
-        canvas, classes = images.fit(pixels, spec.size), np.array(spec.classes) == task.label
+        fitted, classes = images.fit(pixels, spec.size), np.array(spec.classes) == task.label
         with self._one_at_a_time:
-            heat = canvas_heat(self._model, canvas, choose_device("cpu"), classes)
+            heat = input_heat(self._model, fitted, choose_device("cpu"), classes)
         return heat[images.window(pixels.shape[:2], spec.size)]
 
 

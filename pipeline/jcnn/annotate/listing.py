@@ -20,7 +20,7 @@ def describe(session: Session, task: Task) -> dict[str, Any]:
 def queue(session: Session, *, artefacts: bool) -> dict[str, Any]:
     waiting, counts = session.waiting(artefacts=artefacts), session.mask_counts()
     saved = [task for task in list(session.saved)[::-1] if task.is_artefact == artefacts]
-    clear, undecided = session.clear_classes(), session.open_classes()
+    clear, undecided = session.classes_without_evidence(), session.open_classes()
     wanted = {label: count for label, count in counts.items() if label not in clear}
     matches = [session.matches[task.id] for task in saved[::-1] if task.id in session.matches]
     return {

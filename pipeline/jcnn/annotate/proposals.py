@@ -64,9 +64,9 @@ class Proposer:
             if self._store is None or (task.is_artefact and not teachers):
                 return None
             probe = self._probe(task.plane, teachers[-MOST_TEACHERS:])
-            canvas, tokens = self._describe(task)
+            fitted, tokens = self._describe(task)
             with torch.no_grad():
-                probabilities = locate(probe, tokens, self._store.look.grid, canvas)
+                probabilities = locate(probe, tokens, self._store.look.grid, fitted)
         inside = probabilities[0, 0][images.window(task.size, self._size)]
         mask = (inside > max(float(inside.max()) / 2, FAINTEST_ARTEFACT * task.is_artefact)).numpy()
         return Proposal(mask, float(sureness(probabilities))) if mask.any() else None
@@ -87,8 +87,8 @@ class Proposer:
 
     def _described(self, task: Task) -> tuple[Tensor, Tensor]:
         assert self._store is not None
-        canvas = to_unit_range(torch.from_numpy(self._session.fitted(task, self._size)[None]))
-        return canvas, self._store(canvas).cpu()
+        fitted = to_unit_range(torch.from_numpy(self._session.fitted(task, self._size)[None]))
+        return fitted, self._store(fitted).cpu()
 
     def _probe(self, plane: str, teachers: list[Task]) -> Probe:
         """Fit again only when a mask has changed."""
@@ -109,8 +109,8 @@ class Proposer:
         return self._probes[plane][1]
 
     def _shares(self, task: Task, mask: np.ndarray) -> Tensor:
-        """Return how much of each patch of the canvas a mask of the image covers."""
+        """Return how much of each patch a mask of the image covers."""
         assert self._store is not None
-        canvas, inner = torch.zeros(1, *self._size), images.inner_size(task.size, self._size)
-        canvas[0][images.window(task.size, self._size)] = torch.from_numpy(stretch(mask, inner))
-        return functional.adaptive_avg_pool2d(canvas, self._store.look.grid).flatten(1)
+        fitted, inner = torch.zeros(1, *self._size), images.inner_size(task.size, self._size)
+        fitted[0][images.window(task.size, self._size)] = torch.from_numpy(stretch(mask, inner))
+        return functional.adaptive_avg_pool2d(fitted, self._store.look.grid).flatten(1)

@@ -65,7 +65,7 @@ class Session:
 
     def waiting(self, *, artefacts: bool = False) -> list[Task]:
         """Return the tasks still to do, with those that were skipped last."""
-        clear = set() if artefacts else self.clear_classes()
+        clear = set() if artefacts else self.classes_without_evidence()
         places = {id: number for number, id in enumerate(self._skipped)}
         tasks = (
             t for t in self.tasks.values() if t.is_artefact == artefacts and t not in self.saved
@@ -102,7 +102,7 @@ class Session:
         counts = Counter(task.label for task in tasks if not task.is_artefact)
         return {label: counts[label] for label in self.dataset.classes}
 
-    def clear_classes(self) -> set[str]:
+    def classes_without_evidence(self) -> set[str]:
         """Return the classes that have nothing to draw."""
         return self._closed | ({task.label for task in set(self.blank)} & self.open_classes())
 

@@ -7,7 +7,6 @@ import typer
 
 from jcnn import layout
 from jcnn.cli import options
-from jcnn.cli.scan import _check_target
 from jcnn.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ def audit(
     from jcnn.shortcuts.scan.sources import converted
 
     for target in filter(None, (report, json)):
-        _check_target(target, [table.resolve() for table in labels or []])
+        options.check_target(target, [table.resolve() for table in labels or []])
         _spare_inputs(
             target,
             [Path(model or layout.GUIDED).expanduser(), *(annotations or []), *(artefacts or [])],

@@ -87,16 +87,20 @@ def predict(
     paths: Annotated[list[Path], typer.Argument(help="Image files or folders.")],
     csv: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the answers.")],
     model: Annotated[str | None, typer.Option(metavar="DIR_OR_URI", help=options.MODEL)] = None,
+    changes: options.MachineChanges = None,
 ) -> None:
     """Classify images."""
-    from jcnn import device
+    from jcnn import cluster, device
     from jcnn.evaluation.predict import classify
     from jcnn.report.spreadsheet import write_csv
     from jcnn.tracking.models import open_model
 
     device.keep_freed_memory()
+    settings = options.machine_settings(changes)
+    cluster.use(settings)
+    (chosen := device.choose_device(settings.train.device)).place(opened := open_model(model))
     faults: list[DataError] = []
-    predictions = classify(open_model(model), paths, faults.append)
+    predictions = classify(opened, chosen, paths, faults.append)
     if count := len(predictions.names):
         write_csv(predictions.table(), csv)
         print(f"Wrote {count} answers to {csv}.", *predictions.remarks(), sep="\n")

@@ -1,14 +1,17 @@
 """Options that several commands share, and the settings that they stand for."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from jcnn import layout
+from jcnn.errors import JcnnError, SettingsError
 
 if TYPE_CHECKING:
     from jcnn.adapters.model import AnyModel
+    from jcnn.config import Settings
 
 PLACES = {
     "data.images",
@@ -39,6 +42,11 @@ Foreground = Annotated[
 Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as alpha=1.5."),
+]
+MACHINE = ("train.device", "study.ray")
+MachineChanges = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help=f"Change {' or '.join(MACHINE)}."),
 ]
 
 ANY_MODEL = (
@@ -77,6 +85,22 @@ def any_model(where: str | None, parameters: dict[str, Any]) -> "AnyModel":
     return open_model(models.open_model(where), **given)
 
 
+def machine_settings(changes: list[str] | None) -> "Settings":
+    """Return where a stored model runs: as `--set` says, or else as any project here does."""
+    from jcnn import config
+    from jcnn.device import available_devices
+    from jcnn.project.lifecycle import find_project
+
+    given, project = located(changes), {}
+    if others := sorted(given.keys() - set(MACHINE)):
+        raise SettingsError(f"--set takes {' and '.join(MACHINE)} here, and not {others[0]}.")
+    with suppress(JcnnError):  # A model needs no project, nor one whose other settings are sound.
+        project = dict(config.flatten(config.read_mapping(find_project() / layout.PARAMS)))
+    if project.get("train.device") not in available_devices():  # It was trained elsewhere.
+        project.pop("train.device", None)
+    return config.load(overrides={key: project[key] for key in MACHINE if key in project} | given)
+
+
 def settings_for(
     images: Path,
     annotations: list[Path] | None,
@@ -86,8 +110,6 @@ def settings_for(
     artefacts: list[Path] | None = None,
 ) -> dict[str, Any]:
     """Return settings by dotted key. Paths are absolute, so that queued experiments find them."""
-    from jcnn.config import parse_change
-
     tables = [str(path) for path in labels or []]
     values: dict[str, Any] = {
         "data.images": str(images),
@@ -96,8 +118,28 @@ def settings_for(
         "data.labels": tables[0] if len(tables) == 1 else tables or None,
         "data.foreground": foreground,
         "model.pretrained": True,
-        **dict(map(parse_change, changes or [])),
     }
+    return _locate_all(values) | located(changes)
+
+
+def located(changes: list[str] | None) -> dict[str, Any]:
+    """Return what `--set` gives, by dotted key and with absolute paths."""
+    from jcnn.config import parse_change
+
+    return _locate_all(dict(map(parse_change, changes or [])))
+
+
+def check_target(target: Path, labels_files: list[Path]) -> None:
+    """Refuse now what would fail at the end, or would replace what it reads."""
+    from jcnn.annotations.reading import IMAGES
+
+    if target.is_dir():
+        raise SettingsError(f"{target} is a folder. Name a file in it.")
+    if target.resolve() in labels_files or target.name.lower().endswith((*IMAGES, ".csv")):
+        raise SettingsError(f"{target} is named like your data. Name an .html or a .json file.")
+
+
+def _locate_all(values: dict[str, Any]) -> dict[str, Any]:
     return {key: _locate(value) if key in PLACES else value for key, value in values.items()}
 
 

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from jcnn.cli import options
-from jcnn.errors import SettingsError
 
 commands = typer.Typer()
 
@@ -28,7 +27,7 @@ def scan(
 
     settings = config.load(overrides=options.settings_for(images, None, labels, "auto", changes))
     for target in filter(None, (report, json)):
-        _check_target(target, settings.data.labels_files)
+        options.check_target(target, settings.data.labels_files)
 
     from jcnn import device, files
     from jcnn.intake.account import as_text
@@ -47,13 +46,3 @@ def scan(
             print(f"\nWrote {report}.")
         elif result.findings:
             print("\nTo see the findings in pictures, add --report scan.html.")
-
-
-def _check_target(target: Path, labels_files: list[Path]) -> None:
-    """Refuse now what would fail after the scan, or would replace what it reads."""
-    from jcnn.annotations.reading import IMAGES
-
-    if target.is_dir():
-        raise SettingsError(f"{target} is a folder. Name a file in it.")
-    if target.resolve() in labels_files or target.name.lower().endswith((*IMAGES, ".csv")):
-        raise SettingsError(f"{target} is named like your data. Name an .html or a .json file.")

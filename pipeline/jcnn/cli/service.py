@@ -98,6 +98,22 @@ def prune(
 
 
 @commands.command()
+def distill(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the small model.")],
+    changes: options.Changes = None,
+    project: Project = Path(),
+) -> None:
+    """Teach a small, fast network by the guided model, and compare the two."""
+    from jcnn import device
+    from jcnn.service.distill import distill
+
+    device.keep_freed_memory()
+    given, folder = options.located(changes), out.expanduser().resolve()
+    with chdir(home := _home(project)):
+        print(*distill(home, folder, given), f"Wrote {out}.", sep="\n")
+
+
+@commands.command()
 def export(
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = Path("model.onnx"),
     model: Annotated[str | None, typer.Option(metavar="DIR_OR_URI", help=options.MODEL)] = None,

@@ -1,8 +1,10 @@
 """Arrays kept by key in append-only shards, so that work is done once for each content."""
 
 import json
+import math
+import os
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,13 +14,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from jcnn import files, progress
-from jcnn.data.threads import in_threads
+from jcnn.data.parallel import in_processes
 from jcnn.errors import DataError
 
 T = TypeVar("T")
 SHARD_BYTES = 16 * 2**20
 SHARD_ARRAYS = 4096
-_Place = tuple[Path, int, tuple[int, ...], str]  # Shard, offset, shape, type.
+LAYOUT_BITS = 32
+_Layout = tuple[str, tuple[int, ...], str]  # Shard, shape, type.
 _DTYPES = {"BOOL": "?"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "UIF" for size in (1, 2, 4, 8)
 }
@@ -29,60 +32,72 @@ class ArrayCache:
 
     A shard appears whole, under a name of its own, and never changes, so no lock is needed.
     A key must stand for its array's content: an array is never replaced. Arrays are read one by
-    one, so neither memory nor open files grow with the cache.
+    one, so only the keys are held in memory.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        self._places: dict[str, _Place] = {}
-        self._shards: set[Path] = set()
+        self._places: dict[str, int] = {}  # An offset and a layout's number, as one small object.
+        self._layouts: list[_Layout] = []
+        self._shards: set[str] = set()
+        self._pending: dict[str, np.ndarray] = {}
+        self._pending_bytes = 0
         self.refresh()
 
     def refresh(self) -> None:
         """Take in the shards that others have written."""
-        for path in sorted(set(self.folder.glob("*.safetensors")) - self._shards):
+        for path in sorted(set(map(str, self.folder.glob("*.safetensors"))) - self._shards):
             with suppress(SafetensorError):  # What a damaged shard held is computed again.
                 self._index(path)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._places
+        return key in self._places or key in self._pending
 
     def __getitem__(self, key: str) -> np.ndarray:
-        path, offset, shape, dtype = self._places[key]
-        array = np.empty(shape, dtype)
-        with path.open("rb", buffering=0) as shard:
-            shard.seek(offset)
-            shard.readinto(array.data)
-        return array
+        if key in self._pending:
+            return self._pending[key]
+        offset, number = divmod(self._places[key], 2**LAYOUT_BITS)
+        path, shape, dtype = self._layouts[number]
+        array, shard = np.empty(math.prod(shape), dtype), os.open(path, os.O_RDONLY)
+        try:
+            os.preadv(shard, [array.data], offset)
+        finally:
+            os.close(shard)
+        return array.reshape(shape)
+
+    def put(self, key: str, array: np.ndarray) -> None:
+        """Store an array. Others see it once its shard is full, or after `flush`."""
+        if key not in self:
+            self._pending[key] = np.asarray(array, order="C")
+            self._pending_bytes += array.nbytes
+        if self._pending_bytes >= SHARD_BYTES or len(self._pending) >= SHARD_ARRAYS:
+            self.flush()
 
     def add(self, items: Iterable[tuple[str, np.ndarray]]) -> None:
-        """Store the arrays, holding no more than one shard of them in memory."""
-        pending: dict[str, np.ndarray] = {}
-        size = 0
         for key, array in items:
-            if key not in self:
-                pending[key] = np.asarray(array, order="C")
-                size += array.nbytes
-            if size >= SHARD_BYTES or len(pending) >= SHARD_ARRAYS:
-                self._write(pending)
-                pending, size = {}, 0
-        if pending:
-            self._write(pending)
+            self.put(key, array)
+        self.flush()
 
-    def _write(self, arrays: dict[str, np.ndarray]) -> None:
-        path = self.folder / f"{uuid.uuid4().hex}.safetensors"
-        with files.atomic(path) as draft:
-            save_file(arrays, draft)
-        self._index(path)
+    def flush(self) -> None:
+        if self._pending:
+            path = self.folder / f"{uuid.uuid4().hex}.safetensors"
+            with files.atomic(path) as draft:
+                save_file(self._pending, draft)
+            self._index(str(path))
+            self._pending, self._pending_bytes = {}, 0
 
-    def _index(self, path: Path) -> None:
-        with safe_open(path, framework="numpy"), path.open("rb") as shard:  # The first checks it.
+    def _index(self, path: str) -> None:
+        with safe_open(path, framework="numpy"), Path(path).open("rb") as shard:  # One checks it.
             header = json.loads(shard.read(int.from_bytes(shard.read(8), "little")))
             start = shard.tell()
         self._shards.add(path)
+        numbers: dict[_Layout, int] = {}
         for key, entry in header.items():
-            offset = start + entry["data_offsets"][0]
-            self._places[key] = path, offset, tuple(entry["shape"]), _DTYPES[entry["dtype"]]
+            layout = path, tuple(entry["shape"]), _DTYPES[entry["dtype"]]
+            if layout not in numbers:
+                numbers[layout] = len(self._layouts)
+                self._layouts.append(layout)
+            self._places[key] = (start + entry["data_offsets"][0] << LAYOUT_BITS) + numbers[layout]
 
 
 class Memo:
@@ -93,10 +108,10 @@ class Memo:
 
     def map(
         self, compute: Callable[[T], Any], items: Mapping[str, T], doing: str
-    ) -> dict[str, Any]:
-        """Return `compute(item)` by key, working in threads on what is not yet known.
+    ) -> Iterator[tuple[str, Any]]:
+        """Yield each key with `compute(item)`, working on all cores on what is not yet known.
 
-        A `DataError` is returned in place of its result. It is not remembered, as it may pass.
+        A `DataError` stands in place of its result. It is not remembered, as it may pass.
         """
 
         def attempt(key: str) -> bytes | DataError:
@@ -105,13 +120,16 @@ class Memo:
             except DataError as error:
                 return type(error)(str(error))  # Without the traceback, which holds pixels.
 
-        cache = self._cache
-        known = {key: cache[key].tobytes() for key in items if cache and key in cache}
-        missing = [key for key in items if key not in known]
-        results = progress.track(in_threads(attempt, missing), doing, len(missing))
-        new = dict(zip(missing, results, strict=True))
+        cache, missing = self._cache, []
+        for key in items:
+            if cache and key in cache:
+                yield key, json.loads(cache[key].tobytes())
+            else:
+                missing.append(key)
+        results = progress.track(in_processes(attempt, missing), doing, len(missing))
+        for key, result in zip(missing, results, strict=True):
+            if cache and isinstance(result, bytes):
+                cache.put(key, np.frombuffer(result, np.uint8))
+            yield key, json.loads(result) if isinstance(result, bytes) else result
         if cache:
-            cache.add(
-                (k, np.frombuffer(v, np.uint8)) for k, v in new.items() if isinstance(v, bytes)
-            )
-        return {k: json.loads(v) if isinstance(v, bytes) else v for k, v in (known | new).items()}
+            cache.flush()

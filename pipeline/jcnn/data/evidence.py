@@ -10,7 +10,11 @@ from pydantic import BaseModel
 from safetensors.numpy import load_file, save
 
 from jcnn import files
-from jcnn.errors import listed
+from jcnn.data.images import fit_mask, window
+from jcnn.data.mask_store import MaskStore
+from jcnn.errors import DataError, listed
+
+BY_ROW = ("by_user", "confidence", "covered")
 
 
 class Quality(BaseModel):
@@ -21,8 +25,9 @@ class Quality(BaseModel):
     found: float  # The share of those masks that the estimate, with the eraser's margin, covers.
 
 
-class Summary(BaseModel):
+class MaskSummary(BaseModel):
     drawn: int = 0
+    sampled: int | None = None  # How many images got a mask, where not all did.
     estimator: str | None = None
     quality: Quality | None = None
     no_evidence: list[str] = []
@@ -47,7 +52,8 @@ class Summary(BaseModel):
     def _about_masks(self) -> list[str]:
         if not self.drawn:
             return ["No training image has a mask, so nothing guides the model."]
-        lines = [f"From {self.drawn} drawn masks, {self.estimator} estimated all others."]
+        others = f"those of a sample of {self.sampled:,} images" if self.sampled else "all others"
+        lines = [f"From {self.drawn} drawn masks, {self.estimator} estimated {others}."]
         if quality := self.quality:
             lines.append(
                 f"On {quality.masks} drawn masks that it had not seen, its estimates have an IoU "
@@ -65,31 +71,31 @@ class Summary(BaseModel):
 
 @dataclass
 class Evidence:
-    """One mask stack a row of the manifest, eight pixels to the byte.
+    """The masks of each row of the manifest.
 
     Attributes:
-        bits: (rows, K + 1, H, W / 8). The last channel marks artefacts and shortcut patches.
+        store: (rows, K + 1, H, W). The last plane marks artefacts and shortcut patches.
         by_user: (rows, K), true where the mask is drawn.
         confidence: (rows,), the estimator's in [0, 1], or 1 where nothing was estimated.
+        covered: (rows,), false for the images of a large data set that were given no mask.
         probe: The weights of the probe that estimated the masks, if one did.
     """
 
-    bits: np.ndarray
-    width: int
+    store: MaskStore
     by_user: np.ndarray
     confidence: np.ndarray
-    summary: Summary
+    covered: np.ndarray
+    summary: MaskSummary
     probe: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def empty(cls, rows: int, channels: int, size: tuple[int, int]) -> Self:
-        bits = np.zeros((rows, channels + 1, size[0], -(-size[1] // 8)), np.uint8)
-        by_user = np.zeros((rows, channels), bool)
-        return cls(bits, size[1], by_user, np.ones(rows, np.float32), Summary())
+    def empty(cls, rows: int, planes: int, size: tuple[int, int]) -> Self:
+        store, by_user = MaskStore(rows, planes + 1, size), np.zeros((rows, planes), bool)
+        return cls(store, by_user, np.ones(rows, np.float32), np.ones(rows, bool), MaskSummary())
 
     @property
     def size(self) -> tuple[int, int]:
-        return self.bits.shape[2], self.width
+        return self.store.size
 
     @property
     def drawn(self) -> np.ndarray:
@@ -98,47 +104,58 @@ class Evidence:
 
     def masks(self, rows: np.ndarray) -> np.ndarray:
         """Return booleans (rows, K + 1, H, W)."""
-        return np.unpackbits(self.bits[rows], axis=-1, count=self.width).view(bool)
+        return self.store[rows]
 
     def set_masks(self, rows: np.ndarray, masks: np.ndarray) -> None:
-        self.bits[rows, :-1] = np.packbits(masks, axis=-1)
+        self.store[rows] = np.concatenate([masks, self.store[rows][:, -1:]], 1)
 
     def add_shortcut_patches(self, rows: np.ndarray, marks: np.ndarray) -> None:
-        self.bits[rows, -1:] |= np.packbits(marks, axis=-1)
+        (masks := self.store[rows])[:, -1:] |= marks
+        self.store[rows] = masks
 
     def located(self) -> np.ndarray:
         """Return (rows, K), true where the mask is not empty."""
-        return self.bits[:, :-1].max((2, 3)) > 0
+        return self.store.filled[:, :-1].copy()
 
     def marked(self) -> np.ndarray:
         """Return (rows,), true for the images with an artefact or a shortcut patch."""
-        return self.bits[:, -1].max((1, 2)) > 0
+        return self.store.filled[:, -1].copy()
 
     def digest(self) -> str:
-        rest = files.hash_value([self.by_user.tolist(), self.confidence.tolist()])
-        return hashlib.sha256(self.bits.data).hexdigest() + rest
+        rest = hashlib.sha256(self.by_user.tobytes() + self.confidence.tobytes())
+        return self.store.digest() + rest.hexdigest()
 
     def without_estimates(self) -> Self:
-        bits = self.bits.copy()
-        bits[:, :-1][~self.by_user] = 0
-        return replace(self, bits=bits, confidence=np.ones_like(self.confidence))
+        wanted = np.column_stack([self.by_user, self.marked()])
+        store = MaskStore(len(wanted), wanted.shape[1], self.size)
+        for rows in np.flatnonzero(wanted.any(1))[:, None]:
+            store[rows] = self.store[rows] & wanted[rows, :, None, None]
+        return replace(self, store=store, confidence=np.ones_like(self.confidence))
+
+    def at(self, size: tuple[int, int], own_sizes: np.ndarray) -> Self:
+        """Return the masks at another input size, for images of these sizes in their files."""
+        if size == self.size:
+            return self
+        store = MaskStore(len(self.by_user), self.store.filled.shape[1], size)
+        for rows in np.flatnonzero(self.store.filled.any(1))[:, None]:
+            planes = self.store[rows][0][:, *window(own_sizes[rows[0]], self.size)]
+            store[rows] = np.array([[fit_mask(plane, size) for plane in planes]])
+        return replace(self, store=store)
 
     def save(self, folder: Path) -> None:
         with files.atomic(folder) as draft:
             files.write_json(draft / "summary.json", self.summary.model_dump())
             (draft / "probe.safetensors").write_bytes(save(self.probe))
-            np.savez_compressed(
-                draft / "masks.npz",
-                bits=self.bits,
-                width=self.width,
-                by_user=self.by_user,
-                confidence=self.confidence,
-            )
+            (draft / "rows.safetensors").write_bytes(save({n: getattr(self, n) for n in BY_ROW}))
+            self.store.save(draft)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        summary = Summary.model_validate(files.read_json(folder / "summary.json"))
-        probe = load_file(folder / "probe.safetensors")
-        with np.load(folder / "masks.npz") as arrays:
-            bits, width = arrays["bits"], int(arrays["width"])
-            return cls(bits, width, arrays["by_user"], arrays["confidence"], summary, probe)
+        if not (folder / "rows.safetensors").exists():
+            raise DataError(f"{folder} holds no masks of this version of jcnn. Run `dvc repro`.")
+        return cls(
+            store=MaskStore.load(folder),
+            summary=MaskSummary.model_validate(files.read_json(folder / "summary.json")),
+            probe=load_file(folder / "probe.safetensors"),
+            **load_file(folder / "rows.safetensors"),
+        )

@@ -23,7 +23,7 @@ def shared_by_classes(dataset: Dataset, rows: np.ndarray) -> bool:
 
 def cells(kinds: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Number each row by its pair of class and group."""
-    return np.unique(np.stack([kinds, groups], 1), axis=0, return_inverse=True)[1]
+    return np.unique(kinds * (groups.max(initial=0) + 1) + groups, return_inverse=True)[1]
 
 
 def weights(kinds: np.ndarray, groups: np.ndarray, *, balance: bool) -> np.ndarray:

@@ -14,11 +14,11 @@ from jcnn.data.scans import GreyScale
 
 
 def fit(pixels: np.ndarray, size: Size) -> np.ndarray:
-    """Scale an image to fit the canvas, keeping its aspect ratio, and centre it on black.
+    """Scale an image to fit the input size, keeping its aspect ratio, and centre it on black.
 
     Args:
         pixels: (height, width, 3) or grey (height, width), uint8.
-        size: The canvas's height and width.
+        size: The input's height and width.
     """
     height, width = inner_size(pixels.shape[:2], size)
     return _pad(np.asarray(_resize(Image.fromarray(pixels), (height, width))), size)
@@ -39,13 +39,13 @@ def fit_mask(mask: np.ndarray, size: Size) -> np.ndarray:
 
 
 def inner_size(own: Sequence[int], size: Size) -> Size:
-    """Return the size of an image on the canvas."""
+    """Return the size of a fitted image, without its padding."""
     scale = min(size[0] / own[0], size[1] / own[1])
     return max(1, round(own[0] * scale)), max(1, round(own[1] * scale))
 
 
 def window(own: Sequence[int], size: Size) -> tuple[slice, slice]:
-    """Return where on the canvas an image of the size `own` lies."""
+    """Return where in the input an image of the size `own` lies."""
     return _centre(inner_size(own, size), size)
 
 
@@ -117,9 +117,9 @@ def _centre(inner: Sequence[int], size: Size) -> tuple[slice, slice]:
 
 
 def _pad(inner: np.ndarray, size: Size) -> np.ndarray:
-    canvas = np.zeros((*size, *inner.shape[2:]), inner.dtype)
-    canvas[_centre(inner.shape, size)] = inner
-    return canvas
+    fitted = np.zeros((*size, *inner.shape[2:]), inner.dtype)
+    fitted[_centre(inner.shape, size)] = inner
+    return fitted
 
 
 def _lost_specks(mask: np.ndarray, fitted: np.ndarray) -> np.ndarray:

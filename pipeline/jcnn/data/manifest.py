@@ -11,6 +11,7 @@ from jcnn.errors import DataError
 
 FORMAT_VERSION = 2
 TABLE, FACTS = "manifest.parquet", "dataset.json"
+ROWS_AT_ONCE = 10_000  # As Python objects, rows take ten times the memory.
 SCHEMA = pa.schema(
     {
         "image": pa.string(),

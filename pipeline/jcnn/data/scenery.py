@@ -1,6 +1,6 @@
 """A background as whole as a real one, to paste objects on.
 
-Paint in place of the lender's object, or its black bars, would hide much of what a model with a
+Paint in place of the source's object, or its black bars, would hide much of what a model with a
 shortcut reads, and the audit's gap would come out too small.
 """
 

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from jcnn import files
 from jcnn.config import Settings
 from jcnn.data.dataset import Dataset
 from jcnn.errors import SettingsError, suggest
+
+DETAILED = {"train": 2_000, "val": 1_000, "test": 500}
+MOST_CALIBRATING = 5_000
 
 
 def split_rows(dataset: Dataset, split: str) -> np.ndarray:
@@ -32,6 +34,43 @@ def in_turns(kinds: np.ndarray) -> np.ndarray:
     """Return the order that takes the first of each kind, then the second of each, and so on."""
     turn = pd.Series(kinds).groupby(kinds).cumcount().to_numpy()
     return np.argsort(turn, kind="stable")
+
+
+def shuffled(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Order rows at random, with the classes in turn. New images change few of the first ones."""
+    rows = rows[np.argsort(dataset.lots()[rows])]
+    return rows[in_turns(strata(dataset.targets[rows]))]
+
+
+def sample(dataset: Dataset, rows: np.ndarray, most: int, *, even: bool = True) -> np.ndarray:
+    """Return at most so many of the sorted rows, with a class's drawn ones before its others.
+
+    Args:
+        even: Take each pair of class and group in turn, so that the rare ones are kept whole.
+    """
+    if len(rows) <= most:
+        return rows
+    if not even:
+        return np.sort(_stratified_order(dataset, rows, 0)[:most])
+    rows = rows[np.lexsort((dataset.lots()[rows], ~has_drawn_mask(dataset)[rows]))]
+    groups = pd.factorize(dataset.manifest["group"].to_numpy()[rows], use_na_sentinel=False)[0]
+    labels = dataset.targets[rows]
+    # With several labels an image there may be as many sets as images, so the rarest label counts.
+    rarest = labels[:, np.argsort(labels.sum(0), kind="stable")].argmax(1)
+    return np.sort(rows[in_turns(rarest * (groups.max() + 1) + groups)][:most])
+
+
+def in_detail(dataset: Dataset, split: str, rows: np.ndarray | None = None) -> np.ndarray:
+    """Return the rows whose masks and maps are looked at: all, or a large data set's sample."""
+    rows = split_rows(dataset, split) if rows is None else rows
+    most = max(DETAILED[split], 2 * len(dataset.classes))
+    return sample(dataset, rows, most) if dataset.is_large else rows
+
+
+def for_calibration(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Return enough of these validation rows: in the classes' proportions, and all rare ones."""
+    usual = sample(dataset, rows, MOST_CALIBRATING, even=False)
+    return np.union1d(usual, in_detail(dataset, "val", rows))
 
 
 def folds(units: np.ndarray, count: int) -> np.ndarray:
@@ -72,16 +111,10 @@ def mask_rows(dataset: Dataset, settings: Settings) -> np.ndarray:
 
 
 def undrawn_classes(dataset: Dataset, rows: np.ndarray) -> list[str]:
-    """Return the classes that none of these rows has, leaving out those known to be clear."""
+    """Return the classes that none of these rows has, leaving out those without evidence."""
     drawn = dataset.targets[rows].any(0)
     missing = (name for name, found in zip(dataset.classes, drawn, strict=True) if not found)
     return [name for name in missing if name not in dataset.no_evidence]
-
-
-def lots(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
-    """Return a random sort key for each row, which no other image's coming or going changes."""
-    keys = dataset.manifest["key"].to_numpy()[rows]
-    return np.array([int(files.hash_value([seed, key])[:16], 16) for key in keys], np.uint64)
 
 
 def _stratified_order(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
@@ -89,9 +122,9 @@ def _stratified_order(dataset: Dataset, rows: np.ndarray, seed: int) -> np.ndarr
     table = pd.DataFrame(
         {
             "row": rows,
-            "stratum": strata(dataset.targets)[rows],
+            "stratum": strata(dataset.targets[rows]),
             "bare": ~has_drawn_mask(dataset)[rows],
-            "lot": lots(dataset, rows, seed),
+            "lot": dataset.lots(seed)[rows],
         }
     ).sort_values(["bare", "lot"])
     by_stratum = table.groupby("stratum")["row"]

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 DISTANCE_GRID = 40  # Cells along the mean side; margins need no finer.
-ERASE_MARGIN = 0.04  # Of the side. Estimates miss edges, and a donor must give none of its own.
+ERASE_MARGIN = 0.04  # Of the side. Estimates miss edges, and a background must keep no evidence.
 
 
 class Scenes(NamedTuple):
@@ -70,15 +70,15 @@ def paint_over(images: Tensor, hole: Tensor) -> Tensor:
     return paste(_resize(fill, hole), hole, images)
 
 
-def exchange_artefacts(scenes: Scenes, lenders: Scenes, decoys: Scenes) -> Tensor:
-    """Return the images with their own artefacts painted over, and the lenders' in their place.
+def exchange_artefacts(scenes: Scenes, sources: Scenes, decoys: Scenes) -> Tensor:
+    """Return the images with their own artefacts painted over, and the sources' in their place.
 
     An image that has none is painted over where its decoy has one, or the paint would tell.
     """
     has_own = scenes.shortcut_patches.any((2, 3), keepdim=True)
     own = torch.where(has_own, scenes.shortcut_patches, decoys.shortcut_patches)
-    lent = erased_region(lenders._replace(evidence=lenders.shortcut_patches))
-    return paste(lenders.images, lent, erase(scenes._replace(evidence=own)))
+    moved = erased_region(sources._replace(evidence=sources.shortcut_patches))
+    return paste(sources.images, moved, erase(scenes._replace(evidence=own)))
 
 
 def paste(foregrounds: Tensor, regions: Tensor, backgrounds: Tensor) -> Tensor:

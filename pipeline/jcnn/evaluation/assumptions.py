@@ -12,7 +12,7 @@ from jcnn.adapters.classes import matching
 from jcnn.adapters.model import FUNCTION, AnyModel
 from jcnn.annotations.shapes import Size
 from jcnn.data.dataset import Dataset
-from jcnn.data.selection import in_turns, lots, strata
+from jcnn.data.selection import shuffled
 from jcnn.evaluation.metrics import Scores
 from jcnn.shortcuts.verdict import Check
 
@@ -39,8 +39,7 @@ def try_usual(
     """
     if model.kind == FUNCTION:  # It takes RGB in [0, 1] by contract.
         return model
-    rows = np.argsort(lots(dataset, np.arange(len(dataset)), 0))
-    rows = np.sort(rows[in_turns(strata(dataset.targets)[rows])][:TRIED_IMAGES])
+    rows = np.sort(shuffled(dataset, np.arange(len(dataset)))[:TRIED_IMAGES])
     same = matching(model.classes, dataset.classes)
 
     def error(candidate: AnyModel) -> float:

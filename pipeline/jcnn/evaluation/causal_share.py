@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from jcnn.data import swap
-from jcnn.data.selection import in_turns, lots, strata
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
+from jcnn.data.selection import shuffled
 from jcnn.device import images_a_batch
 from jcnn.explain.causal import intervene
 from jcnn.explain.question import Question
@@ -17,18 +17,15 @@ LEVELS = 4
 RESAMPLES = 1000
 
 
-def sample_rows(source: Source, rows: np.ndarray) -> np.ndarray:
+def sample_rows(loader: Loader, rows: np.ndarray) -> np.ndarray:
     """Choose rows with evidence, one a unit and class by class, and fewer the larger the input."""
-    dataset = source.dataset
-    rows = rows[(source.located & ~source.clear)[rows]]
-    rows = rows[np.argsort(lots(dataset, rows, 0))]
+    dataset = loader.dataset
+    rows = shuffled(dataset, rows[(loader.located & ~loader.without_evidence)[rows]])
     firsts = np.unique(dataset.manifest["unit"].to_numpy()[rows], return_index=True)[1]
-    rows = rows[np.sort(firsts)]
-    count = max(FEWEST_IMAGES, images_a_batch(dataset.size))
-    return rows[in_turns(strata(dataset.targets)[rows])][:count]
+    return shuffled(dataset, rows[firsts])[: max(FEWEST_IMAGES, images_a_batch(dataset.size))]
 
 
-def causal_share(model: Classifier, source: Source, rows: np.ndarray) -> Estimate | None:
+def causal_share(model: Classifier, loader: Loader, rows: np.ndarray) -> Estimate | None:
     """Return the evidence's part in the A-ACE of evidence and background, summed over the rows.
 
     Each of the two is set as a whole: a background repeats itself, so no small part of it has an
@@ -36,13 +33,13 @@ def causal_share(model: Classifier, source: Source, rows: np.ndarray) -> Estimat
     """
     rng, effects = np.random.default_rng(0), []
     for row in rows:
-        scenes = source.scenes(np.array([row]))
+        scenes = loader.scenes(np.array([row]))
         inside = swap.erased_region(scenes)[0, 0]
         if inside.all():
             continue
-        target = int(rng.choice(np.flatnonzero(source.dataset.targets[row])))
+        target = int(rng.choice(np.flatnonzero(loader.dataset.targets[row])))
         question = Question(model=model, target=target, multilabel=model.spec.multilabel)
-        with torch.no_grad(), source.device.autocast():
+        with torch.no_grad(), loader.device.autocast():
             effects.append(intervene(question, scenes.images, inside, levels=LEVELS).a_ace)
     if not np.sum(effects):
         return None

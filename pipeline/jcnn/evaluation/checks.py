@@ -6,7 +6,7 @@ import numpy as np
 
 from jcnn.adapters.model import AnyModel
 from jcnn.data import selection
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.evaluation.assumptions import median_size
 from jcnn.evaluation.metrics import Scores
 from jcnn.progress import track
@@ -24,23 +24,23 @@ MOST_ALARMS, MOST_CHANGED = 6, 96  # In a project, where every run pays for them
 
 
 def effects_on_all(
-    model: AnyModel, said: np.ndarray, scan: Scan, source: Source, audit: Audit, masks: Masks
+    model: AnyModel, said: np.ndarray, scan: Scan, loader: Loader, audit: Audit, masks: Masks
 ) -> list[Effect]:
     """Test every finding, on any image. `said` holds the answers to all of them as they are."""
-    # Noise and blur would not survive a canvas that is much unlike the files.
-    canvas = model.preprocessing.reading_size(median_size(source.dataset))
-    dataset, rows = source.dataset.at(canvas, model.grey_scale), np.arange(len(source.dataset))
-    answer = answering(model, dataset, source.device)
+    # Noise and blur would not survive an input size that is much unlike the files'.
+    size = model.preprocessing.reading_size(median_size(loader.dataset))
+    dataset, rows = loader.dataset.at(size, model.grey_scale), np.arange(len(loader.dataset))
+    answer = answering(model, dataset, loader.device)
 
     def effect(finding: Finding) -> Effect:
         if finding.intervention is None:
             return effects.observe(said, finding, dataset, rows)
-        if is_the_evidence(finding, source):
+        if is_the_evidence(finding, loader):
             return effects.as_evidence(finding)
         found = effects.intervene(answer, finding, dataset, rows)
         if finding.kind == "scenery":
             return replace(found, check=masks.trust(found.check))
-        if audit.swap.shortcut is False and _swap_covers(finding, source, audit):
+        if audit.swap.shortcut is False and _swap_covers(finding, loader, audit):
             return replace(found, check=effects.by_the_swap(finding, audit.swap).check)
         return found
 
@@ -48,19 +48,19 @@ def effects_on_all(
 
 
 def effects_on_held_out(
-    answer: Answer, said: np.ndarray, scan: Scan, source: Source, audit: Audit
+    answer: Answer, said: np.ndarray, scan: Scan, loader: Loader, audit: Audit
 ) -> list[Effect]:
     """Test the alarms alone. `said` holds the answers to the test images as they are."""
-    dataset = source.dataset
+    dataset = loader.dataset
     val, test = (selection.split_rows(dataset, split) for split in ("val", "test"))
     found: list[Effect] = []
 
     def effect(finding: Finding) -> Effect:
         if finding.intervention is None:
             return effects.observe(said, finding, dataset, test)
-        if is_the_evidence(finding, source):
+        if is_the_evidence(finding, loader):
             return effects.as_evidence(finding)
-        if _swap_covers(finding, source, audit):
+        if _swap_covers(finding, loader, audit):
             return effects.by_the_swap(finding, audit.swap)
         if sum(one.images > 0 for one in found) >= MOST_ALARMS:
             return effects.untested(finding, f"a project tests {MOST_ALARMS} findings at most")
@@ -82,9 +82,9 @@ def complete(audit: Audit, scan: Scan | None, found: list[Effect], scores: Score
     )
 
 
-def _swap_covers(finding: Finding, source: Source, audit: Audit) -> bool:
+def _swap_covers(finding: Finding, loader: Loader, audit: Audit) -> bool:
     swapped = audit.images > 0 and audit.swapped == "background"
-    return swapped and is_in_the_background(finding, source)
+    return swapped and is_in_the_background(finding, loader)
 
 
 def _ranked(found: list[Effect]) -> list[Effect]:

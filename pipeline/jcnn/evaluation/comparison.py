@@ -10,12 +10,12 @@ from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.features import use_store
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.device import Device, choose_device
 from jcnn.evaluation.promotion import Comparison, closeness
 from jcnn.models.classifier import Classifier
 from jcnn.shortcuts.material import answering, held_out_material
-from jcnn.training.outputs import outputs
+from jcnn.training.outputs import assess_rows
 
 BACKGROUNDS = 4  # Of other classes, for each image.
 
@@ -31,7 +31,8 @@ def compare(
     """Score both on sorted rows that neither trained on: by default, the validation split."""
     device = choose_device(settings.train.device)
     rows = selection.split_rows(dataset, "val") if rows is None else rows
-    source, models = Source(dataset, evidence, device), (champion, challenger)
+    rows = selection.for_calibration(dataset, rows)
+    loader, models = Loader(dataset, evidence, device), (champion, challenger)
 
     def scores(probabilities: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return closeness(1.0 * probabilities, dataset.targets[rows], multilabel=dataset.multilabel)
@@ -43,8 +44,8 @@ def compare(
     unchanged = scores(np.stack(said), rows)
 
     asked = [answering(model, dataset, device, soft=soft) for model in models]
-    known = rows[(source.located | source.clear)[rows]]
-    material = replace(held_out_material(source), subjects=known)
+    known = rows[((loader.located | loader.without_evidence) & evidence.covered)[rows]]
+    material = replace(held_out_material(loader), subjects=known)
     swapped, kept_shares = np.full_like(unchanged, np.nan), []
     for batch, _, kept, views in material.swaps(material.movable(), [False] * BACKGROUNDS, 0):
         pasted = np.array([[ask(view, batch).numpy() for view in views] for ask in asked])
@@ -69,6 +70,6 @@ def probabilities_for(
     Args:
         soft: If not, its answers stand for the probabilities.
     """
-    said = model.assess(*outputs(model, dataset, rows, device)).cpu()
+    said = assess_rows(model, dataset, rows, device)[1]
     same = matching(model.spec.classes, dataset.classes)
     return (said.probabilities if soft else said.answers).numpy() @ same, said.unfamiliar.numpy()

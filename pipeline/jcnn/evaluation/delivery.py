@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jcnn.adapters.classes import matching
-from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.features import use_store
 from jcnn.device import Device
@@ -51,7 +50,7 @@ def _tallies(
 ) -> dict[str, Tally]:
     known = np.flatnonzero(matching(model.spec.classes, dataset.classes).any(0))
     order = np.flatnonzero(among)
-    order, tallies = order[np.argsort(selection.lots(dataset, order, 0))], {}
+    order, tallies = order[np.argsort(dataset.lots()[order])], {}
     for column in known:
         if len(rows := order[dataset.targets[order, column]][:IMAGES_A_CLASS]):
             probabilities, unfamiliar = probabilities_for(model, dataset, rows, device)

@@ -12,7 +12,7 @@ from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.features import use_store
-from jcnn.data.source import Source, chunks
+from jcnn.data.loader import Loader
 from jcnn.device import choose_device
 from jcnn.evaluation import checks
 from jcnn.evaluation.causal_share import causal_share, sample_rows
@@ -54,7 +54,7 @@ class Result(Tested):
 class Evaluation:
     settings: Settings
     plan: Plan
-    source: Source
+    loader: Loader
     rows: np.ndarray
     guided: Result
     baseline: Result
@@ -64,12 +64,12 @@ class Evaluation:
 
     def results(self) -> dict[str, Result]:
         """Return the distinct models' results, by the name that a reader sees."""
-        plain = {"plain": self.baseline}
-        return plain if self.guided is self.baseline else {"guided": self.guided, **plain}
+        baseline = {"baseline": self.baseline}
+        return baseline if self.guided is self.baseline else {"guided": self.guided, **baseline}
 
     def metrics(self) -> dict[str, Any]:
         """Return what metrics.json holds."""
-        summary = self.source.evidence.summary
+        summary = self.loader.evidence.summary
         external = {
             name: {
                 "images": len(tested.targets),
@@ -99,20 +99,20 @@ def evaluate(
     dataset: Dataset,
     evidence: Evidence,
     guided: Classifier,
-    plain: Classifier,
+    baseline: Classifier,
     scan: Scan | None = None,
     external: Mapping[str, Dataset] | None = None,
 ) -> Evaluation:
     device = choose_device(settings.train.device)
     dataset = dataset.at(evidence.size)
-    source, rows = Source(dataset, evidence, device), selection.split_rows(dataset, "test")
-    models = [plain] if guided.spec == plain.spec else [guided, plain]
+    loader, rows = Loader(dataset, evidence, device), selection.split_rows(dataset, "test")
+    models = [baseline] if guided.spec == baseline.spec else [guided, baseline]
     for model in models:
         use_store(model, dataset.cache_dir, device)
     answers = [answering(model, dataset, device) for model in models]
-    audits = run_swaps(answers, source)
+    audits = run_swaps(answers, loader)
     results = [
-        _test(*pair, scan, source, rows, external or {})
+        _test(*pair, scan, loader, rows, external or {})
         for pair in zip(models, audits, strict=True)
     ]
 
@@ -121,7 +121,7 @@ def evaluate(
     return Evaluation(
         settings=settings,
         plan=plan,
-        source=source,
+        loader=loader,
         rows=rows,
         guided=results[0],
         baseline=results[-1],
@@ -133,17 +133,17 @@ def _test(
     model: Classifier,
     swap: Audit,
     scan: Scan | None,
-    source: Source,
+    loader: Loader,
     rows: np.ndarray,
     external: Mapping[str, Dataset],
 ) -> Result:
-    dataset, device = source.dataset, source.device
-    tested, mask_loss = Tested.of(model, dataset, rows, device), _mask_loss(model, source, rows)
+    dataset, device = loader.dataset, loader.device
+    tested, mask_loss = Tested.of(model, dataset, rows, device), _mask_loss(model, loader, rows)
     trained = tested.logits * model.spec.temperature  # The paper's loss knows no calibration.
     targets = torch.from_numpy(tested.targets)
     class_loss = float(losses.class_loss(trained, targets, multilabel=dataset.multilabel))
     answer = answering(model, dataset, device)
-    effects = checks.effects_on_held_out(answer, tested.answers, scan, source, swap) if scan else []
+    effects = checks.effects_on_held_out(answer, tested.answers, scan, loader, swap) if scan else []
     return Result(
         **vars(tested),
         model=model,
@@ -152,18 +152,18 @@ def _test(
             for name, other in external.items()
         },
         in_mask_share=None if mask_loss is None else 1 - mask_loss,
-        causal_share=causal_share(model, source, sample_rows(source, rows)),
+        causal_share=causal_share(model, loader, sample_rows(loader, rows)),
         combined_loss=None if mask_loss is None else (class_loss + mask_loss) / 2,
         audit=checks.complete(swap, scan, effects, tested.scores),
         effects=effects,
     )
 
 
-def _mask_loss(model: Classifier, source: Source, rows: np.ndarray) -> float | None:
-    found, targets = [], torch.from_numpy(source.dataset.targets)
-    for batch in chunks(rows[source.located[rows]], source.dataset.size):
-        scenes = source.scenes(batch)
-        maps, masks = model.infer(scenes.images, source.device).maps.cpu(), scenes.evidence.cpu()
+def _mask_loss(model: Classifier, loader: Loader, rows: np.ndarray) -> float | None:
+    found, targets = [], torch.from_numpy(loader.dataset.targets)
+    for batch in loader.chunks(rows[loader.located[rows]]):
+        scenes = loader.scenes(batch)
+        maps, masks = model.infer(scenes.images, loader.device).maps.cpu(), scenes.evidence.cpu()
         found += [
             float(model.mask_loss(maps[[at]], masks[[at]], targets[[row]]))
             for at, row in enumerate(batch.tolist())

@@ -29,42 +29,54 @@ class Doubts(NamedTuple):
     suggested: np.ndarray
 
 
-def doubt_labels(
-    embeddings: np.ndarray, targets: np.ndarray, units: np.ndarray, *, multilabel: bool
-) -> Doubts:
-    """Wrong labels also mislead the judges of other images, so a second round leaves them out.
+class Judges:
+    """A linear model for each fold of the units, fitted to some images of the other folds.
+
+    Wrong labels also mislead the judges of other images, so a second round leaves them out.
 
     Args:
         embeddings: From a network that has seen none of the labels.
+        folds: Each image's, from `selection.folds`.
     """
-    vectors = PCA(min(DIMENSIONS, *embeddings.shape), random_state=0).fit_transform(
-        normalize(embeddings)
-    )
-    vectors /= np.sqrt(vectors.var(0).sum()) + 1e-12
-    folds = selection.folds(units, FOLDS)
 
-    def held_out_logits(penalty: float, trusted: np.ndarray) -> np.ndarray:
-        logits = np.zeros(targets.shape)
-        for fold in np.unique(folds):
-            own, teachers = folds == fold, (folds != fold) & trusted
-            if teachers.any():
-                examples = vectors[teachers], targets[teachers]
-                weight, bias = fit_linear(*examples, penalty, multilabel=multilabel)
-                logits[own] = vectors[own] @ weight.numpy().T + bias.numpy()
+    def __init__(
+        self, embeddings: np.ndarray, targets: np.ndarray, folds: np.ndarray, *, multilabel: bool
+    ) -> None:
+        self._multilabel, self._classes = multilabel, targets.shape[1]
+        self._pca = PCA(min(DIMENSIONS, *embeddings.shape), random_state=0)
+        vectors = self._pca.fit_transform(normalize(embeddings))
+        self._spread = float(np.sqrt(vectors.var(0).sum())) + 1e-12
+        vectors /= self._spread
+
+        def fit(penalty: float, trusted: np.ndarray) -> np.ndarray:
+            self._fitted = {
+                fold: fit_linear(vectors[rows], targets[rows], penalty, multilabel=multilabel)
+                for fold in range(FOLDS)
+                if (rows := (folds != fold) & trusted).any()
+            }
+            return self._agreement(self._logits(vectors, folds), targets)
+
+        tried = {penalty: fit(penalty, folds >= 0) for penalty in PENALTIES}
+        penalty = max(tried, key=lambda one: np.log(tried[one] + SLIPS / targets.shape[1]).mean())
+        # Judged within its class, or a rare class would be left out whole.
+        usual = pd.Series(tried[penalty]).groupby(selection.strata(targets)).transform("median")
+        fit(penalty, tried[penalty] >= SUSPECT * usual.to_numpy())
+
+    def doubt(self, embeddings: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> Doubts:
+        scores = self._logits(self._pca.transform(normalize(embeddings)) / self._spread, folds)
+        agreement = self._agreement(scores, targets)
+        slip = SLIPS * (1 - agreement) / (1 if self._multilabel else targets.shape[1] - 1)
+        suggested = scores > 0 if self._multilabel else scores == scores.max(1, keepdims=True)
+        return Doubts(slip / (slip + (1 - SLIPS) * agreement), suggested)
+
+    def _logits(self, vectors: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        logits = np.zeros((len(vectors), self._classes))
+        for fold, (weight, bias) in self._fitted.items():
+            logits[folds == fold] = vectors[folds == fold] @ weight.numpy().T + bias.numpy()
         return logits
 
-    def agreement_of(logits: np.ndarray) -> np.ndarray:
+    def _agreement(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Return the probability of each image's label or, of several, the least likely one's."""
-        if multilabel:
+        if self._multilabel:
             return np.asarray(1 - np.abs(expit(logits) - targets).max(1))
         return np.asarray((softmax(logits, 1) * targets).sum(1))
-
-    tried = {one: agreement_of(held_out_logits(one, folds >= 0)) for one in PENALTIES}
-    penalty = max(tried, key=lambda one: np.log(tried[one] + SLIPS / targets.shape[1]).mean())
-    # Judged within its class, or a rare class would be left out whole.
-    usual = pd.Series(tried[penalty]).groupby(selection.strata(targets)).transform("median")
-    scores = held_out_logits(penalty, tried[penalty] >= SUSPECT * usual.to_numpy())
-    agreement = agreement_of(scores)
-    slip = SLIPS * (1 - agreement) / (1 if multilabel else targets.shape[1] - 1)
-    suggested = scores > 0 if multilabel else scores == scores.max(1, keepdims=True)
-    return Doubts(slip / (slip + (1 - SLIPS) * agreement), suggested)

@@ -17,9 +17,9 @@ from jcnn.data import packing, selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.features import use_store
-from jcnn.data.images import decode, window
-from jcnn.data.source import Source
-from jcnn.data.threads import in_threads
+from jcnn.data.images import window
+from jcnn.data.loader import Loader
+from jcnn.data.parallel import in_threads
 from jcnn.device import Device, choose_device, to_unit_range
 from jcnn.errors import JcnnError
 from jcnn.evaluation import assumptions, checks
@@ -86,11 +86,11 @@ def on_project(model: AnyModel, home: Path, settings: Settings) -> ModelAudit:
     dataset.folder = home / dataset.folder
     model, rows = _prepared(model, dataset, device), selection.split_rows(dataset, "test")
     said, scores = _test(model, dataset, rows, device)
-    source = Source(dataset.at(evidence.size, model.grey_scale), evidence, device)
-    answer = answering(model, source.dataset, device)
-    (audit,) = run_swaps([answer], source)
+    loader = Loader(dataset.at(evidence.size, model.grey_scale), evidence, device)
+    answer = answering(model, loader.dataset, device)
+    (audit,) = run_swaps([answer], loader)
     scan = Scan.load(home / layout.SCAN) if (home / layout.SCAN).exists() else None
-    found = checks.effects_on_held_out(answer, said, scan, source, audit) if scan else []
+    found = checks.effects_on_held_out(answer, said, scan, loader, audit) if scan else []
     return _conclude(model, dataset, audit, scores, scan, found, evidence.summary.sentences())
 
 
@@ -101,15 +101,15 @@ def on_folders(model: AnyModel, settings: Settings, dataset: Dataset) -> ModelAu
     said, scores = _test(model, dataset, np.arange(len(dataset)), device)
 
     masks = estimate_masks(settings, dataset)
-    source = Source(dataset.at(masks.evidence.size, model.grey_scale), masks.evidence, device)
-    answer = answering(model, source.dataset, device)
-    (audit,) = run_swaps([answer], source)
-    if not audit.uses_shortcut and (check := swap_with_mistakes(answer, said, source)):
+    loader = Loader(dataset.at(masks.evidence.size, model.grey_scale), masks.evidence, device)
+    answer = answering(model, loader.dataset, device)
+    (audit,) = run_swaps([answer], loader)
+    if not audit.uses_shortcut and (check := swap_with_mistakes(answer, said, loader)):
         audit = replace(audit, others=(*audit.others, masks.trust(check)))
     audit = replace(audit, swap=masks.trust(audit.swap))
 
     scan = scan_dataset(settings, dataset)
-    found = checks.effects_on_all(model, said, scan, source, audit, masks)
+    found = checks.effects_on_all(model, said, scan, loader, audit, masks)
     return _conclude(model, dataset, audit, scores, scan, found, masks.notes)
 
 
@@ -160,15 +160,15 @@ def _conclude(
 
 
 def _predict(model: AnyModel, dataset: Dataset, rows: np.ndarray, device: Device) -> Tensor:
-    """Return the probabilities for images read from their files, and not from a shared canvas."""
+    """Return the probabilities for images read from their files, and not at a shared size."""
     table = dataset.manifest.iloc[rows]
 
     def read(places: np.ndarray) -> list[np.ndarray]:
         first = table.iloc[places[0]]
         own = int(first["height"]), int(first["width"])
         size = model.preprocessing.reading_size(own)
-        slices = decode(dataset.folder / first["file"], size, model.grey_scale)
-        by_key = {packing.slice_key(first["file_hash"], at): one for at, one in slices.items()}
+        path = dataset.folder / first["file"]
+        by_key = packing.decode_by_key(path, first["file_hash"], size, model.grey_scale)
         return [by_key[key][window(own, size)].copy() for key in table["key"].iloc[places]]
 
     by_file = list(table.groupby("file", sort=False).indices.values())

@@ -6,9 +6,9 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
-import torch
 
-from jcnn.device import choose_device, images_a_batch, to_unit_range
+from jcnn import cluster
+from jcnn.device import Device, choose_device, images_a_batch, to_unit_range
 from jcnn.errors import DataError
 from jcnn.intake.photos import Images, read_fitted
 from jcnn.intervals import proportion
@@ -59,40 +59,52 @@ class Predictions:
 
 
 def predict(
-    model: Classifier, images: Images, *, on_unreadable: Callable[[DataError], None] | None = None
+    model: Classifier,
+    images: Images,
+    *,
+    device: str = "auto",
+    on_unreadable: Callable[[DataError], None] | None = None,
 ) -> pd.DataFrame:
     """Return a row an image: `image`, `label`, `p_<class>`, `confidence` and `unfamiliar`.
 
-    The model is moved to the best device. A multi-label answer is joined with semicolons.
+    A multi-label answer is joined with semicolons.
 
     Args:
         images: One or many: files, folders, PIL images, or arrays in uint8 or in [0, 1].
+        device: Where the model is moved: cuda, mps, cpu or, by default, the fastest.
         on_unreadable: Takes the error of each file that cannot be read, in place of raising it.
     """
-    return classify(model, images, on_unreadable).table()
+    (chosen := choose_device(device)).place(model.eval())
+    return classify(model, chosen, images, on_unreadable).table()
 
 
-@torch.no_grad()
 def classify(
-    model: Classifier, images: Images, on_unreadable: Callable[[DataError], None] | None = None
+    model: Classifier,
+    device: Device,
+    images: Images,
+    on_unreadable: Callable[[DataError], None] | None = None,
 ) -> Predictions:
-    device, spec = choose_device(), model.spec
-    device.place(model.eval())
+    """The model must be on the device, and in eval mode."""
+    spec, names = model.spec, list[str]()
 
-    def readable() -> Iterator[tuple[str, np.ndarray]]:
+    def readable() -> Iterator[np.ndarray]:
         for name, pixels in read_fitted(images, spec.size, spec.grey_scale):
             if not isinstance(pixels, DataError):
-                yield name, pixels
+                names.append(name)
+                yield pixels
             elif on_unreadable:
                 on_unreadable(pixels)
             else:
                 raise pixels
 
-    stream, names = readable(), list[str]()
-    parts = [Assessment.of_nothing(len(spec.classes))]
-    while batch := list(islice(stream, images_a_batch(spec.size))):
-        with device.autocast():
-            embedded = model.embed(to_unit_range(device.upload(np.stack([p for _, p in batch]))))
-        parts.append(model.assess(*embedded).cpu())
-        names += [name for name, _ in batch]
-    return Predictions(spec, names, Assessment(*map(torch.cat, zip(*parts, strict=True))))
+    def batches(stream: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        while batch := list(islice(stream, images_a_batch(spec.size, device.where))):
+            yield np.stack(batch)
+
+    said = cluster.run(_assess, model, device, batches(readable()))
+    nothing = Assessment.of_nothing(len(spec.classes))
+    return Predictions(spec, names, Assessment.joined([nothing, *said]))
+
+
+def _assess(model: Classifier, device: Device, pixels: np.ndarray) -> Assessment:
+    return model.assess(*model.embed(to_unit_range(device.upload(pixels)))).cpu()

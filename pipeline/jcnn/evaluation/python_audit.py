@@ -83,8 +83,8 @@ def audit(
             part.training = False
         classes = [f"class {index}" for index in range(answer(images[:1]).shape[1])]
         targets = _targets(labels, no_evidence, len(classes))
-        clear = ~np.delete(targets, np.array(no_evidence, int), axis=1).any(1)
-        if scan or not (evidence.any((1, 2, 3)).cpu().numpy() | clear).all():
+        without_evidence = ~np.delete(targets, np.array(no_evidence, int), axis=1).any(1)
+        if scan or not (evidence.any((1, 2, 3)).cpu().numpy() | without_evidence).all():
             overrides["data.no_evidence"] = [classes[int(index)] for index in no_evidence]
             return _through_files(answer, images, evidence, targets, classes, units, overrides)
         material = Material(
@@ -98,8 +98,8 @@ def audit(
             lots=np.random.default_rng(0).integers(2**63, size=len(images), dtype=np.uint64),
             multilabel=multilabel,
             subjects=np.arange(len(images)),
-            donors=np.arange(len(images)),
-            clear=np.asarray(clear),
+            sources=np.arange(len(images)),
+            without_evidence=np.asarray(without_evidence),
         )
         (result,) = run_audit([lambda batch, _: answer(batch)], material)
     return replace(result, untested=(NOT_SCANNED,))

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from jcnn.data import selection, swap
-from jcnn.data.source import Source, chunks
+from jcnn.data.loader import Loader
 from jcnn.data.swap import Scenes
 from jcnn.device import to_unit_range
 from jcnn.intervals import rounded
@@ -20,16 +20,16 @@ BRIGHTNESS = (0.5, 1.5)
 MOST_IMAGES = 300
 
 
-def measure_robustness(model: Classifier, source: Source) -> dict[str, float | None]:
+def measure_robustness(model: Classifier, loader: Loader) -> dict[str, float | None]:
     """Return the accuracy and the in-mask share of test images, unchanged and changed."""
-    dataset, device = source.dataset, source.device
+    dataset, device = loader.dataset, loader.device
     device.place(model)
     rows = selection.split_rows(dataset, "test")
-    rows = np.random.default_rng(0).permutation(rows[source.located[rows]])[:MOST_IMAGES]
+    rows = np.random.default_rng(0).permutation(rows[loader.located[rows]])[:MOST_IMAGES]
     pictures = (Image.fromarray(getattr(skimage.data, name)()) for name in BACKGROUNDS)
     fitted = [ImageOps.fit(picture.convert("RGB"), dataset.size[::-1]) for picture in pictures]
     backgrounds = to_unit_range(device.upload(np.array(fitted)))
-    margin = float(np.mean(source.evidence.summary.margins))
+    margin = float(np.mean(loader.evidence.summary.margins))
 
     def views(scenes: Scenes) -> Iterator[tuple[str, Tensor]]:
         kept = swap.kept_region(scenes, margin)
@@ -42,8 +42,8 @@ def measure_robustness(model: Classifier, source: Source) -> dict[str, float | N
         for view in ("unchanged", "new_background", "brightness")
         for figure in ("accuracy", "in_mask_share")
     }
-    for batch in chunks(rows, dataset.size):
-        scenes, targets = source.scenes(batch), device.upload(dataset.targets[batch])
+    for batch in loader.chunks(rows):
+        scenes, targets = loader.scenes(batch), device.upload(dataset.targets[batch])
         for view, images in views(scenes):
             output = model.infer(images, device)
             answers = model.decide(model.probabilities(output.logits))

@@ -11,7 +11,7 @@ from jcnn.device import Device
 from jcnn.evaluation.metrics import Scores, calibration_error, score_rows
 from jcnn.intervals import rounded
 from jcnn.models.classifier import Assessment, Classifier
-from jcnn.training.outputs import outputs
+from jcnn.training.outputs import assess_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +26,12 @@ class Tested:
 
     @classmethod
     def of(cls, model: Classifier, dataset: Dataset, rows: np.ndarray, device: Device) -> "Tested":
-        logits, embeddings = outputs(model, dataset, rows, device)
-        said = model.assess(logits, embeddings).cpu()
+        logits, said = assess_rows(model, dataset, rows, device)
         scores = score_rows(said.answers.numpy(), said.probabilities.numpy(), dataset, rows)
         return Tested(
             dataset=dataset,
             targets=dataset.targets[rows],
-            logits=logits.cpu(),
+            logits=logits,
             said=said,
             scores=scores,
         )

@@ -28,13 +28,13 @@ def grad_cam(output: Output, classes: Tensor) -> Tensor:
     return heat / (heat.amax((2, 3), keepdim=True) + 1e-10)
 
 
-def canvas_heat(
+def input_heat(
     model: Classifier, pixels: np.ndarray, device: Device, classes: np.ndarray | None = None
 ) -> np.ndarray:
     """Return one image's Grad-CAM to look at, as (height, width) in [0, 1].
 
     Args:
-        pixels: (height, width, 3), uint8, fitted to the model's canvas.
+        pixels: (height, width, 3), uint8, fitted to the model's input size.
         classes: (classes,), true for those to explain together. By default, the model's answer.
     """
     with device.autocast():

@@ -29,8 +29,8 @@ def monte_carlo(
     for region, level, sample in _jobs(shape, samples):
         inside = regions == region.view(-1, 1, 1, 1)
         images = torch.where(inside, levels[level, :, None, None], samples[sample])
-        outputs.append(link(_precise(question.log_odds(images))))
-    return torch.cat(outputs).view(shape).mean(2)
+        outputs.append(question.log_odds(images))
+    return link(_precise(torch.cat(outputs))).view(shape).mean(2)
 
 
 def taylor(

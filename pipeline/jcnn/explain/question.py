@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from jcnn.adapters.classes import matching
 from jcnn.adapters.model import AnyModel, logits_of
+from jcnn.device import capacity
 from jcnn.errors import DataError, SettingsError, suggest
 from jcnn.models.classifier import Classifier, keeping_modes
 
@@ -76,7 +77,8 @@ def log_odds_of(contrasts: Tensor) -> Tensor:
 
 
 def images_a_pass(images: Tensor) -> int:
-    return max(1, PIXELS_A_PASS // (images.shape[-2] * images.shape[-1]))
+    pixels = PIXELS_A_PASS * capacity(images.device)
+    return max(1, pixels // (images.shape[-2] * images.shape[-1]))
 
 
 @contextmanager

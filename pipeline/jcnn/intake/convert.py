@@ -7,7 +7,7 @@ from pathlib import Path
 from jcnn.annotations.names import plain
 from jcnn.config import Settings
 from jcnn.data import manifest, packing
-from jcnn.data.cache import ArrayCache, Memo
+from jcnn.data.cache import Memo
 from jcnn.errors import DataError, SettingsError, suggest
 from jcnn.intake import (
     account,
@@ -27,6 +27,7 @@ from jcnn.intake.account import Account
 from jcnn.intake.drawn import add_drawn
 from jcnn.intake.inventory import Inventory
 from jcnn.intake.labels import Reading
+from jcnn.intake.previews import Previews
 from jcnn.intake.problems import Cause, Problem, describe
 from jcnn.intake.samples import Sample, kept
 from jcnn.intake.survey import Survey
@@ -53,10 +54,7 @@ def convert(
     no_evidence = _no_evidence(kept(everything), settings)
     problems += _leave_out_empty_slices(kept(everything), no_evidence)
 
-    previews = _pack(kept(everything), cache, problems)
-    copies.mark(kept(everything), previews, packing.PREVIEW)
-    if data.near_copies:
-        problems += near_copies.mark(kept(everything), previews, packing.PREVIEW)
+    problems += _find_copies(everything, cache, near=data.near_copies)
     problems += copies.check_labels(kept(everything))
     _require(kept(everything), problems)
 
@@ -153,13 +151,13 @@ def _leave_out_empty_slices(usable: list[Sample], no_evidence: list[str]) -> Ite
             yield Problem(Cause.EMPTY_SLICE, sample.name)
 
 
-def _pack(usable: list[Sample], cache_dir: Path, problems: list[Problem]) -> ArrayCache:
-    cache = packing.image_cache(cache_dir, packing.PREVIEW)
-    missing = {s.file.hash: Path(s.file.path) for s in usable if s.key not in cache}
-    faults = packing.pack(missing, packing.PREVIEW, cache)
-    for sample in usable:
+def _find_copies(samples: list[Sample], cache: Path, *, near: bool) -> list[Problem]:
+    """Leave out the samples that cannot be decoded, and number the others' copies."""
+    previews, problems = Previews(cache), []
+    faults = previews.add(kept(samples))
+    for sample in kept(samples):
         if fault := faults.get(sample.file.hash):
             sample.left_out = Cause.UNREADABLE_IMAGE
             problems.append(Problem(Cause.UNREADABLE_IMAGE, sample.file.name, fault))
-    _require(kept(usable), problems)
-    return cache
+    copies.mark(kept(samples), previews)
+    return problems + (near_copies.mark(kept(samples), previews) if near else [])

@@ -3,38 +3,40 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
-from jcnn.annotations.shapes import Size
-from jcnn.data import images
-from jcnn.data.cache import ArrayCache
-from jcnn.data.threads import in_threads
+from jcnn.data.cache import Memo
 from jcnn.intake import duplicates
+from jcnn.intake.previews import Previews
 from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample, number_sets, sets_of
 
 
-def mark(samples: list[Sample], pixels: ArrayCache, size: Size) -> None:
+def mark(samples: list[Sample], previews: Previews) -> None:
     """Give one number to the samples that are the same file, or the same picture saved again."""
 
-    def unpadded(sample: Sample) -> np.ndarray:
-        return pixels[sample.key][images.window(sample.header.size, size)]
+    def agree(pair: tuple[Sample, Sample]) -> bool:
+        side = min(*pair[0].header.size, *pair[1].header.size)
+        return duplicates.agree_in_detail(
+            previews.picture(pair[0]), previews.picture(pair[1]), side
+        )
 
     # Blank slices are all alike, and would tie every patient to every other.
     uses = Counter(sample.key for sample in samples)
-    samples = [s for s in samples if uses[s.key] == 1 or np.ptp(unpadded(s), axis=(0, 1)).any()]
+    samples = [s for s in samples if uses[s.key] == 1 or not previews.part(s, "is_blank")]
     distinct = list({sample.key: sample for sample in samples}.values())
-    thumbnails = ArrayCache(pixels.folder / "thumbnails")
-    missing = [sample for sample in distinct if sample.key not in thumbnails]
-    thumbnails.add(in_threads(lambda s: (s.key, duplicates.thumbnail(unpadded(s))), missing))
-    ties: dict[str, list[object]] = {sample.key: [sample.key] for sample in distinct}
-    pairs = duplicates.near_copies(len(distinct), lambda row: thumbnails[distinct[row].key])
-    for first, second in ((distinct[a], distinct[b]) for a, b in pairs):
-        of_one_scan = first.scan is not None and first.scan == second.scan
-        side = min(*first.header.size, *second.header.size)
-        if not of_one_scan and duplicates.agree_in_detail(unpadded(first), unpadded(second), side):
-            ties[first.key].append(second.key)
-    for sample, number in zip(samples, number_sets(ties[s.key] for s in samples), strict=True):
+    found = duplicates.near_copies(
+        previews.stack(distinct, "coarse"), lambda row: previews.part(distinct[row], "thumbnail")
+    )
+    pairs = {
+        f"{first.key}-{second.key}": (first, second)
+        for first, second in ((distinct[a], distinct[b]) for a, b in found)
+        if first.scan is None or first.scan != second.scan
+    }
+    others = defaultdict(list)
+    for key, agrees in Memo(previews.folder / "copies").map(agree, pairs, "Comparing images"):
+        if agrees is True:
+            others[pairs[key][0].key].append(pairs[key][1].key)
+    ties = ([sample.key, *others.get(sample.key, ())] for sample in samples)
+    for sample, number in zip(samples, number_sets(ties), strict=True):
         sample.copies = sample.near_copies = number
 
 

@@ -22,7 +22,7 @@ from jcnn.annotations.shapes import UNNAMED
 from jcnn.data.cache import Memo
 from jcnn.errors import DataError
 from jcnn.intake import masks
-from jcnn.intake.inventory import Source
+from jcnn.intake.inventory import HashedFiles
 from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample
 
@@ -72,7 +72,9 @@ def match(
     return found
 
 
-def add_drawn(samples: list[Sample], source: Source, multilabel: bool, memo: Memo) -> list[Problem]:
+def add_drawn(
+    samples: list[Sample], source: HashedFiles, multilabel: bool, memo: Memo
+) -> list[Problem]:
     """Give the samples their drawn masks, wherever the user's own annotations mark nothing."""
     found = match(source.path, source.hashes, ((s.name, s.key, s.labels or ()) for s in samples))
     strays = sorted(source.hashes.keys() - set(found.values()))
@@ -81,7 +83,7 @@ def add_drawn(samples: list[Sample], source: Source, multilabel: bool, memo: Mem
         _merge_foreign_labels(samples)
     keys = {name: f"drawn-{source.hashes[name]}" for name in found.values()}
     paths = {key: source.path / name for name, key in keys.items()}
-    results = memo.map(_encode, paths, "Reading drawn masks")
+    results = dict(memo.map(_encode, paths, "Reading drawn masks"))
     by_name = {sample.name: sample for sample in samples}
     # A mask for one label goes first, as one for the whole image would shut it out.
     for (image, label), name in sorted(found.items(), reverse=True):

@@ -21,6 +21,7 @@ ROUNDING = 0.4  # In grey levels.
 MOST_GAIN = 1.5
 DETAIL_SIDE = 96
 LARGEST_DETAIL = 0.7  # As LARGEST_DIFFERENCE, at DETAIL_SIDE.
+_WAVES = np.cos(np.outer(np.arange(SKETCH_SIDE), (np.arange(SIDE) + 0.5) * np.pi / SIDE))
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
@@ -28,15 +29,18 @@ def thumbnail(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
 
-def near_copies(count: int, thumbnail_of: Callable[[int], np.ndarray]) -> Iterator[tuple[int, int]]:
-    """Yield the pairs of copies among `count` images, in time that grows about as `count` does."""
+def near_copies(
+    sketches: np.ndarray, thumbnail_of: Callable[[int], np.ndarray]
+) -> Iterator[tuple[int, int]]:
+    """Yield the pairs of rows that are copies, in time that grows about as the rows do."""
     from scipy.spatial import KDTree
 
-    if count < 2:
+    if (count := len(sketches)) < 2:
         return
-    sketches = np.array([_sketch(thumbnail_of(row)) for row in range(count)])
     tree = KDTree(sketches)
-    distances, _ = tree.query(sketches, [2], eps=1, distance_upper_bound=SKETCH_DISTANCE)
+    distances, _ = tree.query(
+        sketches, [2], eps=1, distance_upper_bound=SKETCH_DISTANCE, workers=-1
+    )
     for row in np.flatnonzero(np.isfinite(distances)).tolist():
         apart, rows = tree.query(sketches[row], min(count, NEIGHBOURS + 1), eps=1)
         apart, rows = apart[rows != row], rows[rows != row]
@@ -65,11 +69,9 @@ def agree_in_detail(first: np.ndarray, second: np.ndarray, least_side: int) -> b
     return bool(np.abs(standardised(first) - standardised(second)).max() < LARGEST_DETAIL)
 
 
-def _sketch(picture: np.ndarray) -> np.ndarray:
+def sketch(picture: np.ndarray) -> np.ndarray:
     """Return a short vector that brightness and contrast do not change."""
-    places = (np.arange(SIDE) + 0.5) * np.pi / SIDE
-    waves = np.cos(np.outer(np.arange(SKETCH_SIDE), places))
-    frequencies = (waves @ (picture @ np.ones(3)) @ waves.T).ravel()[1:]
+    frequencies = (_WAVES @ (picture @ np.ones(3)) @ _WAVES.T).ravel()[1:]
     return frequencies / (np.linalg.norm(frequencies) + 1)
 
 

@@ -8,7 +8,7 @@ from jcnn.annotations.reading import MATLAB, VOLUMES, is_dicom, parsing
 from jcnn.annotations.shapes import Affine, Size
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Header:
     """What a file says about its images, short of their pixels.
 

@@ -16,7 +16,7 @@ CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "Thumbs.db", "desktop.ini"}
 
 
 @dataclass(frozen=True)
-class Source:
+class HashedFiles:
     """A file or folder that the user named.
 
     Attributes:
@@ -40,13 +40,13 @@ class Inventory:
         drawn: The masks that `jcnn annotate` saved, if there is a folder of them.
     """
 
-    images: Source
-    annotations: list[Source]
-    labels: list[Source]
+    images: HashedFiles
+    annotations: list[HashedFiles]
+    labels: list[HashedFiles]
     class_lists: list[str]
-    drawn: Source | None
-    artefacts: list[Source]
-    external: list[Source]
+    drawn: HashedFiles | None
+    artefacts: list[HashedFiles]
+    external: list[HashedFiles]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -105,18 +105,16 @@ def take_paths(
             if memory is None or status.st_size > limits.FILE_BYTES:
                 return files.hash_value([path, status.st_size])
             entry = seen.get(path) or known.get(path)
-            seen[path] = (
-                entry if entry and entry[0] == state else [state, files.hash_file(Path(path))]
-            )
+            seen[path] = entry if entry and entry[0] == state else [state, files.hash_file(path)]
         except OSError:  # Whoever opens the file next reports it.
             return files.hash_value(path)
         return seen[path][1]
 
-    def source(path: Path) -> Source:
+    def source(path: Path) -> HashedFiles:
         found = walk(path.absolute())
         if path.name.endswith(class_lists.SETTINGS):  # YOLO's data.yaml stands for its labels.
             found += [pair for pair in walk(path.absolute().parent) if pair[0].endswith(".txt")]
-        return Source(path, {name: content_hash(full) for name, full in found})
+        return HashedFiles(path, {name: content_hash(full) for name, full in found})
 
     sources = [source(path) for path in dict.fromkeys(annotations)]
     marks = [source(path) for path in dict.fromkeys(artefacts)]

@@ -17,6 +17,9 @@ SEARCHED = 48
 COMPARED = 6
 LEAST_SIMILARITY = 0.5
 ROWS_AT_ONCE = 1024
+# The DCT's first rows. Higher frequencies are weaker in photos, and would otherwise have no say.
+_DCT = fft.dct(np.eye(SIDE), axis=0, norm="ortho")[:WAVES]
+_GAINS = np.hypot(*np.indices((WAVES, WAVES)))
 
 
 def sketch(picture: np.ndarray) -> np.ndarray:
@@ -26,8 +29,7 @@ def sketch(picture: np.ndarray) -> np.ndarray:
     small = np.asarray(
         Image.fromarray(picture).resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)
     )
-    # Higher frequencies are weaker in photos, and would otherwise have no say.
-    waves = fft.dctn(small, norm="ortho")[:WAVES, :WAVES] * np.hypot(*np.indices((WAVES, WAVES)))
+    waves = _DCT @ small @ _DCT.T * _GAINS
     return (waves / (np.linalg.norm(waves) + 1e-3)).astype(np.float32)
 
 
@@ -39,8 +41,9 @@ def candidates(sketches: np.ndarray) -> Iterator[tuple[int, int, int]]:
     tree, count = KDTree(places), min(SEARCHED + 1, len(sketches))
     for start in range(0, len(sketches), ROWS_AT_ONCE):
         rows = np.arange(start, min(start + ROWS_AT_ONCE, len(sketches)))
-        _, near = tree.query(places[rows], count, eps=1)
-        fits = flat[near] @ np.stack([_turned(sketches[rows], t) for t in range(TURNS)], axis=-1)
+        _, near = tree.query(places[rows], count, eps=1, workers=-1)
+        turns = np.stack([_turned(sketches[rows], turn) for turn in range(TURNS)], axis=-1)
+        fits = flat[near] @ turns
         best = np.where(near == rows[:, None], -1, fits.max(-1))
         is_among_best = (-best).argsort(kind="stable").argsort() < COMPARED
         for at, rank in zip(*np.nonzero(is_among_best & (best > LEAST_SIMILARITY)), strict=True):

@@ -44,7 +44,7 @@ class Job:
 def draw(samples: list[Sample], survey: Survey, memo: Memo) -> None:
     """Set each sample's masks. What was drawn before, from the same content, is not drawn again."""
     keyed = [(_key(job, survey), job) for job in _jobs(samples, survey)]
-    results = memo.map(lambda job: _draw(job, survey), dict(keyed), "Drawing masks")
+    results = dict(memo.map(lambda job: _draw(job, survey), dict(keyed), "Drawing masks"))
     layers: dict[Sample, list[Runs]] = defaultdict(list)
     for key, job in keyed:
         image = job.images[0][0].file.name
@@ -212,9 +212,9 @@ def _from_shapes(annotation: Annotation, header: Header, survey: Survey) -> dict
     if drawing.outside:
         problems.append((Cause.SHAPE_OUTSIDE.name, f"{drawing.outside} of its shapes"))
     # Shapes that were lost, or a bare tag, do not say that there is nothing to see.
-    silent = not runs and (annotation.skipped or masks or annotation.tags)
-    slices: list[Runs | None] = [None if silent else {}] * (header.slices or 1)
-    slices[index] = None if silent else runs
+    says_nothing = not runs and (annotation.skipped or masks or annotation.tags)
+    slices: list[Runs | None] = [None if says_nothing else {}] * (header.slices or 1)
+    slices[index] = None if says_nothing else runs
     return {"slices": slices, "outlined": drawing.outlined, "problems": problems}
 
 

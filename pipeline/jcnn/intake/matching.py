@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
@@ -28,17 +29,25 @@ class ImageIndex:
         self._folder = os.path.abspath(folder).replace("\\", "/")  # noqa: PTH100 - keeps links.
         self._names = set(names)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
-        self._by_folder_and_stem: dict[tuple[str, str], list[str]] = defaultdict(list)
-        self._by_core: dict[str, list[str]] = defaultdict(list)
         for name in sorted(self._names):
-            own = folded(stem(name))
-            self._by_stem[own].append(name)
-            self._by_folder_and_stem["".join(_folders(name)[-1:]), own].append(name)
-            self._by_core[_core(own)].append(name)
-        self._parents = {parent for parent, _ in self._by_folder_and_stem}
-        self._names_repeat = len(self._by_folder_and_stem) > len(self._by_stem)
+            self._by_stem[folded(stem(name))].append(name)
+        self._by_folder_and_stem: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for own, alike in self._by_stem.items():
+            for name in alike if len(alike) > 1 else ():
+                self._by_folder_and_stem[_parent(name), own].append(name)
+        self._parents = set(map(_parent, {f"{name.rpartition('/')[0]}/" for name in self._names}))
+        self._names_repeat = len(self._by_folder_and_stem) > len(
+            {own for _, own in self._by_folder_and_stem}
+        )
         # A spreadsheet turns 0012 into 12.
         self._padded = {own.lstrip("0"): own for own in self._by_stem if own.isdigit()}
+
+    @cached_property
+    def _by_core(self) -> dict[str, list[str]]:
+        by_core = defaultdict(list)
+        for name in sorted(self._names):
+            by_core[_core(folded(stem(name)))].append(name)
+        return by_core
 
     def named(self, reference: str, near: str = "") -> list[str]:
         """Return the images that fit a written name or path best: none, one, or several alike.
@@ -73,7 +82,7 @@ class ImageIndex:
         return []
 
     def _best(self, key: str, reference: str, near: str) -> list[str]:
-        names, parent = self._by_stem[key], "".join(_folders(reference)[-1:])
+        names, parent = self._by_stem[key], _parent(reference)
         if parent and (parent, key) in self._by_folder_and_stem:
             names = self._by_folder_and_stem[parent, key]
         elif parent and parent in self._parents and self._names_repeat:
@@ -103,6 +112,10 @@ class ImageIndex:
 
 def _folders(path: str) -> list[str]:
     return [split_named(part) or folded(part) for part in path.split("/")[:-1]]
+
+
+def _parent(path: str) -> str:
+    return "".join(_folders(path)[-1:])
 
 
 def _shared_ending(first: list[str], second: list[str]) -> int:

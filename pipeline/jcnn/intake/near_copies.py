@@ -1,30 +1,25 @@
 """Find the samples that show one item: copies, other shots, and exports of one source."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from itertools import compress
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from jcnn import progress
 from jcnn.annotations.reading import stem
-from jcnn.annotations.shapes import Size
-from jcnn.data import images
-from jcnn.data.cache import ArrayCache
+from jcnn.data.cache import Memo
 from jcnn.intake import likeness, look_alikes
+from jcnn.intake.previews import Previews
 from jcnn.intake.problems import Cause, Problem
 from jcnn.intake.samples import Sample, number_sets, sets_of
 
-T = TypeVar("T")
-CACHE = "near-copies-1"  # Raise the number when sketches or agreements would change.
 # Other items of a kind seldom agree by the first, and two patients' scans not by the second.
 LIKELY, SURE = 0.25, 0.55
 # No item has more shots than this, or than this share of all images if that is more.
 MOST_SHOTS, MOST_SHARE = 32, 0.02
+PAIRS_AT_ONCE = 50_000
 _EXPORT = re.compile(r"(.+)\.rf\.[0-9a-z]+", re.IGNORECASE)  # Roboflow's, one for each variant.
 
 
@@ -46,11 +41,11 @@ class Link(NamedTuple):
         return f"{self.first.key}-{self.second.key}-{self.turn}-{self.least_agreement}"
 
 
-def mark(samples: list[Sample], pixels: ArrayCache, size: Size) -> list[Problem]:
+def mark(samples: list[Sample], previews: Previews) -> list[Problem]:
     """Give one number to the samples that show one item. Their copies must be marked first."""
     # Slices are held together by their scan, and blank ones would tie one patient to the next.
     distinct = {s.key: s for s in samples if s.scan is None and s.copies is not None}
-    links = _links([distinct[key] for key in sorted(distinct)], pixels, size)
+    links = _links([distinct[key] for key in sorted(distinct)], previews)
     _number(samples, links)
     if crowds := _crowds(samples, links):  # A fixed camera's photos all match.
         crowded = {sample for members in crowds for sample in members}
@@ -70,50 +65,41 @@ def report(samples: list[Sample]) -> Iterator[Problem]:
                 yield Problem(Cause.NEAR_COPIES, sample.name, f"like {main.name}")
 
 
-def _links(samples: list[Sample], pixels: ArrayCache, size: Size) -> list[Link]:
-    """Return the pairs whose detail agrees. Each sketch and each agreement is computed once."""
-
-    def picture(sample: Sample) -> np.ndarray:
-        return likeness.log_brightness(pixels[sample.key][images.window(sample.header.size, size)])
+def _links(samples: list[Sample], previews: Previews) -> list[Link]:
+    """Return the pairs whose detail agrees. Each pair is compared once."""
 
     def agrees(link: Link) -> bool:
-        first, second = likeness.turned(picture(link.first), link.turn), picture(link.second)
+        first, second = (likeness.log_brightness(previews.picture(one)) for one in link[:2])
         ratio = max(link.second.header.size) / max(link.first.header.size)
-        return likeness.agree(first, second, ratio, link.least_agreement)
+        turned = likeness.turned(first, link.turn)
+        return likeness.agree(turned, second, ratio, link.least_agreement)
 
-    def sketch(sample: Sample) -> np.ndarray:
-        return look_alikes.sketch(picture(sample))
+    def pairs() -> Iterator[Link]:
+        seen = set()
+        sketches = previews.stack(samples, "sketch").astype(np.float32)
+        for first, second, turn in look_alikes.candidates(sketches):
+            if (pair := min(first, second) * len(samples) + max(first, second)) not in seen:
+                seen.add(pair)
+                if not _share_an_id(samples[first], samples[second]):
+                    yield Link(samples[first], samples[second], turn)
 
-    folder, by_key = pixels.folder / CACHE, {sample.key: sample for sample in samples}
-    sketches = _cached(folder / "sketches", sketch, by_key, "Sketching images")
-    pairs: dict[frozenset[int], Link] = {}
-    for first, second, turn in look_alikes.candidates(sketches):
-        pairs.setdefault(frozenset((first, second)), Link(samples[first], samples[second], turn))
-    links = {one.key: one for one in pairs.values() if not _share_an_id(one.first, one.second)}
-    found = _cached(folder / "agreements", agrees, links, "Comparing images")
-    return list(compress(links.values(), found.ravel()))
+    memo, found, waiting = Memo(previews.folder / "agreements"), [], pairs()
+    while links := {link.key: link for link in islice(waiting, PAIRS_AT_ONCE)}:
+        results = dict(memo.map(agrees, links, "Comparing images"))
+        found += [link for key, link in links.items() if results[key] is True]
+    return found
 
 
 def _share_an_id(first: Sample, second: Sample) -> bool:
     return not first.ids.items().isdisjoint(second.ids.items())
 
 
-def _cached(
-    folder: Path, compute: Callable[[T], ArrayLike], items: Mapping[str, T], doing: str
-) -> np.ndarray:
-    """Return a result for each item. The arrays are so small that threads would only cost time."""
-    cache = ArrayCache(folder)
-    missing = [key for key in items if key not in cache]
-    results = ((key, np.atleast_1d(compute(items[key]))) for key in missing)
-    cache.add(progress.track(results, doing, len(missing)))
-    return np.array([cache[key] for key in items])
-
-
 def _number(samples: list[Sample], links: list[Link]) -> None:
-    ties: dict[Sample, list[object]] = {one: [one.copies, _source(one)] for one in samples}
+    linked = defaultdict(list)
     for link in links:
-        ties[link.first].append(link.second.copies)
-    for sample, number in zip(samples, number_sets(ties.values()), strict=True):
+        linked[link.first].append(link.second.copies)
+    ties = ([one.copies, _source(one), *linked.get(one, ())] for one in samples)
+    for sample, number in zip(samples, number_sets(ties), strict=True):
         sample.near_copies = number
 
 

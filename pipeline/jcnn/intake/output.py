@@ -25,13 +25,18 @@ def write(
 ) -> None:
     drawn = {plain(label) for sample in samples for label in sample.masks or ()}
     by_class = not drawn.isdisjoint(map(plain, facts.classes))
-    rows = [_row(s, facts, _planes(s, facts, by_class) if s.masks else None) for s in samples]
     values = {"format_version": manifest.FORMAT_VERSION, **asdict(facts)}
     with files.atomic(out) as draft:
         files.write_json(draft / manifest.FACTS, values)
         files.write_json(draft / ACCOUNT, account)
         files.write_json(draft / PROBLEMS, [[p.cause.name, p.subject, p.detail] for p in problems])
-        parquet.write_table(pa.Table.from_pylist(rows, manifest.SCHEMA), draft / manifest.TABLE)
+        with parquet.ParquetWriter(draft / manifest.TABLE, manifest.SCHEMA) as table:
+            for start in range(0, len(samples), manifest.ROWS_AT_ONCE):
+                rows = [
+                    _row(one, facts, _planes(one, facts, by_class) if one.masks else None)
+                    for one in samples[start : start + manifest.ROWS_AT_ONCE]
+                ]
+                table.write_table(pa.Table.from_pylist(rows, manifest.SCHEMA))
 
 
 def read_account(folder: Path) -> Account:

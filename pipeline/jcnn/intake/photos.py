@@ -14,8 +14,8 @@ from PIL import Image
 from jcnn.annotations import dicom, label_maps, limits, reading
 from jcnn.annotations.shapes import Size
 from jcnn.data.images import decode, fit_picture
+from jcnn.data.parallel import Budget, in_threads
 from jcnn.data.scans import GreyScale
-from jcnn.data.threads import Budget, in_threads
 from jcnn.errors import DataError
 from jcnn.intake import roles
 from jcnn.intake.frames import read_header, slice_name

@@ -22,7 +22,7 @@ from jcnn.annotations.reading import (
     stem,
 )
 from jcnn.errors import DataError
-from jcnn.intake.inventory import Inventory, Source
+from jcnn.intake.inventory import HashedFiles, Inventory
 
 MASK_FOLDERS = {
     *("mask", "masks", "label", "labels", "labelstr", "labelsts", "annotation", "annotations"),
@@ -201,7 +201,7 @@ def _without_cityscapes_extras(found: list[File]) -> list[File]:
     return [file for file in found if main[file] == file.path or main[file] not in paths]
 
 
-def _files(source: Source, number: int = -1) -> list[File]:
+def _files(source: HashedFiles, number: int = -1) -> list[File]:
     folder = _absolute(source.folder)
     prefix = f"{folder.rpartition('/')[2]}/" if number >= 0 and source.path.is_dir() else ""
     return [

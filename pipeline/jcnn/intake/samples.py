@@ -68,17 +68,18 @@ def from_survey(survey: Survey) -> list[Sample]:
 
 def number_sets(ties: Iterable[Iterable[object]]) -> list[int]:
     """Number rows from 0, so that those linked by shared values other than None are alike."""
-    from scipy.cluster.hierarchy import DisjointSet
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-    sets = DisjointSet()
     first: dict[object, int] = {}
+    later, earlier, row = [], [], -1
     for row, values in enumerate(ties):
-        sets.add(row)
         for value in values:
-            if value is not None:
-                sets.merge(first.setdefault(value, row), row)
-    numbers: dict[int, int] = {}
-    return [numbers.setdefault(sets[row], len(numbers)) for row in range(len(sets))]
+            if value is not None and (other := first.setdefault(value, row)) != row:
+                later.append(row)
+                earlier.append(other)
+    links = coo_array(([True] * len(later), (later, earlier)), (row + 1, row + 1))
+    return list(connected_components(links, directed=False)[1].tolist())
 
 
 def sets_of(samples: list[Sample], value: Callable[[Sample], object]) -> list[list[Sample]]:

@@ -66,7 +66,7 @@ class Survey:
                 f"{inventory.images.path} holds no images that can be read. Point data.images "
                 f"at a folder of JPEG, PNG, TIFF or medical files.\n{describe(self.problems)}"
             )
-        self.index = ImageIndex(inventory.images.path, (file.name for file in files.images))
+        self._names = [file.name for file in files.images]
         self.shapes: dict[str, list[tuple[File, Annotation]]] = {}
         self.maps: dict[str, list[LabelMap]] = {}
         self.damaged: set[str] = set()
@@ -93,6 +93,10 @@ class Survey:
         self.problems.append(Problem(cause, subject, detail))
 
     @cached_property
+    def index(self) -> ImageIndex:
+        return ImageIndex(self._inventory.images.path, self._names)
+
+    @cached_property
     def _series(self) -> SeriesIndex:
         return SeriesIndex(self.headers)
 
@@ -104,14 +108,17 @@ class Survey:
         return names
 
     def _read_headers(self, images: list[File], memo: Memo) -> dict[str, Header]:
-        keys = [f"header-{file.hash}" for file in images]
-        found = memo.map(_header, dict(zip(keys, images, strict=True)), "Finding images")
+        by_key = {f"header-{file.hash}": file for file in images}
+        found = {
+            by_key[key].hash: header if isinstance(header, DataError) else Header(**header)
+            for key, header in memo.map(_header, by_key, "Finding images")
+        }
         headers = {}
-        for file, key in zip(images, keys, strict=True):
-            if isinstance(header := found[key], DataError):
+        for file in images:
+            if isinstance(header := found[file.hash], DataError):
                 self._note(Cause.UNREADABLE_IMAGE, file.name, str(header))
             else:
-                headers[file.name] = Header(**header)
+                headers[file.name] = header
         return headers
 
     def _add_shapes(self, documents: list[File]) -> set[str]:
@@ -167,7 +174,7 @@ class Survey:
         return named or (self.index.paired_with(file.path) if by_own_name else [])
 
     def _add_maps(self, masks: list[File], memo: Memo) -> list[LabelMap]:
-        summaries = memo.map(_summary, {f"map-{f.hash}": f for f in masks}, "Reading masks")
+        summaries = dict(memo.map(_summary, {f"map-{f.hash}": f for f in masks}, "Reading masks"))
         maps = []
         for file in masks:
             found = [file.name] if file.name in self.headers and file.source < 0 else None
@@ -225,7 +232,12 @@ class Survey:
 
 
 def _header(file: File) -> dict[str, object]:
-    return vars(frames.read_header(Path(file.path)))
+    header = frames.read_header(Path(file.path))
+    return {
+        name: value
+        for name in Header.__match_args__
+        if (value := getattr(header, name)) is not None
+    }
 
 
 def _summary(file: File) -> dict[str, object]:

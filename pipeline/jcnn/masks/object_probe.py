@@ -20,9 +20,9 @@ class ObjectProbe:
 
     def __init__(self, features: PatchFeatures) -> None:
         self._features = features
-        planes = features.source.evidence.by_user.shape[1]
+        planes = features.loader.evidence.by_user.shape[1]
         self.probe = Probe(features.look.channels, planes, whitened=False)
-        features.source.device.place(self.probe)
+        features.loader.device.place(self.probe)
 
     def fit(self, rows: np.ndarray) -> None:
         rows = rows[:MOST_MASKS]
@@ -33,7 +33,7 @@ class ObjectProbe:
     @torch.no_grad()
     def predict(self, rows: np.ndarray) -> Tensor:
         features = self._features
-        images = features.source.scenes(rows).images
+        images = features.loader.scenes(rows).images
         return locate(self.probe, features.tokens(rows), features.look.grid, images).cpu()
 
 

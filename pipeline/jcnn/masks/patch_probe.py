@@ -13,7 +13,6 @@ from torch.nn import functional
 
 from jcnn.data.pairing import Pairing
 from jcnn.data.selection import balancing_weights
-from jcnn.data.source import chunks
 from jcnn.masks.features import PatchFeatures
 from jcnn.models.probe import Probe, log_odds
 from jcnn.plan import MasksPlan
@@ -39,19 +38,21 @@ class PatchProbe:
 
     def __init__(self, features: PatchFeatures, plan: MasksPlan) -> None:
         rows, seed = np.array(plan.rows), plan.seed
-        self._features, self._source = features, features.source
-        targets = self._source.dataset.targets
+        self._features, self._loader = features, features.loader
+        targets = self._loader.dataset.targets
         self._labels, self._background = targets.argmax(1), targets.shape[1]
         self._rows = _even_sample(rows, targets[rows], np.random.default_rng(seed))
         self.probe = Probe(features.look.channels, self._background + 1, whitened=True)
-        self._source.device.place(self.probe)
+        self._loader.device.place(self.probe)
         rng, teachers = np.random.default_rng(seed), np.array(plan.teachers[:MOST_MASKS])
         self._flawless = self._whiten(teachers, rng)
         self._drawn = {
             row: self._drawn_examples(row, features.patches(row[None])[0], rng) for row in teachers
         }
         if plan.swap:  # Or it would know a defect only on the ground that its class comes with.
-            pairing = Pairing.of(self._source, np.append(teachers, rows[self._source.clear[rows]]))
+            pairing = Pairing.of(
+                self._loader, np.append(teachers, rows[self._loader.without_evidence[rows]])
+            )
             for batch, _, _, views in pairing.swaps(
                 pairing.swappable(teachers), [False] * SWAPS, seed
             ):
@@ -81,11 +82,11 @@ class PatchProbe:
 
     def _whiten(self, drawn: np.ndarray, rng: np.random.Generator) -> Examples:
         """Measure flawless patches, and return a few from each image as background."""
-        clear = self._rows[self._source.clear[self._rows]]
-        rows = clear if len(clear) else drawn
+        without_evidence = self._rows[self._loader.without_evidence[self._rows]]
+        rows = without_evidence if len(without_evidence) else drawn
         count = -(-WHITENING_PATCHES // len(rows))
         samples = []
-        for batch in chunks(rows, self._source.dataset.size):
+        for batch in self._loader.chunks(rows):
             shares = self._features.mask_shares(batch)[:, 0]
             for patches, share in zip(self._features.patches(batch), shares, strict=True):
                 samples.append(patches[_some(share == share.min(), count, rng)])
@@ -109,8 +110,8 @@ class PatchProbe:
         ]
 
     def _strongest_examples(self) -> Iterator[Examples]:
-        without = np.flatnonzero(self._source.dataset.targets[self._source.clear].any(0))
-        for batch in chunks(self._rows, self._source.dataset.size):
+        without = np.flatnonzero(self._loader.dataset.targets[self._loader.without_evidence].any(0))
+        for batch in self._loader.chunks(self._rows):
             described = self._described(batch)
             for row, patches, scores in zip(batch, described, self._scores(described), strict=True):
                 if (label := self._labels[row]) in without:
@@ -132,7 +133,7 @@ class PatchProbe:
         self.probe.linear.load_state_dict({"weight": weight, "bias": bias})
 
     def _described(self, rows: np.ndarray) -> Tensor:
-        with self._source.device.autocast():
+        with self._loader.device.autocast():
             return self.probe.describe(self._features.patches(rows))
 
     def _scores(self, described: Tensor) -> Tensor:

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from jcnn.data import selection, swap
+from jcnn.data import packing, selection, swap
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence, Quality
+from jcnn.data.loader import Loader
 from jcnn.data.mask_kinds import spoil
-from jcnn.data.source import Source, chunks
-from jcnn.device import choose_device
+from jcnn.device import choose_device, chunks
 from jcnn.masks.features import PatchFeatures
 from jcnn.masks.object_probe import ObjectProbe
 from jcnn.masks.patch_probe import PatchProbe
@@ -22,6 +22,7 @@ from jcnn.plan import MasksPlan
 from jcnn.progress import track
 
 PARTS = 5  # One part of the drawn masks at a time is left out to measure the estimates.
+MOST_MEASURED = 1_000
 FAINTEST_ARTEFACT = 0.25  # A probability. A missed one does more harm than a false one.
 
 
@@ -40,7 +41,8 @@ def propagate(plan: MasksPlan, dataset: Dataset) -> Evidence:
     evidence = _spread(plan, dataset)
     if plan.artefacts:
         marks, summary = _spread(plan.artefacts, dataset.of_artefacts()), evidence.summary
-        evidence.bits[:, -1] |= marks.bits[:, 0]
+        for rows in chunks(np.flatnonzero(marks.located()), evidence.size):
+            evidence.add_shortcut_patches(rows, marks.masks(rows)[:, :1])
         summary.marked, summary.marks_quality = marks.summary.drawn, marks.summary.quality
         summary.marks_found = int(marks.located().sum())
     return evidence
@@ -55,16 +57,16 @@ def _spread(plan: MasksPlan, dataset: Dataset) -> Evidence:
         return evidence
 
     device = choose_device(plan.device)
-    source = Source(dataset, evidence, device)
-    estimator = _create_estimator(plan, source)
+    loader = Loader(dataset, evidence, device)
     teachers = np.random.default_rng(plan.seed).permutation(plan.teachers)
+    estimator = _create_estimator(plan, loader, teachers)
     faintest = 0 if plan.everywhere else FAINTEST_ARTEFACT
     summary.estimator = estimator.name
-    summary.quality = _measure(estimator, source, teachers, faintest)
+    summary.quality = _measure(estimator, loader, teachers, faintest)
     estimator.fit(teachers)
     if isinstance(estimator, PatchProbe):
         estimator.refine()
-    _estimate(estimator, source, faintest)
+    _estimate(estimator, loader, faintest)
     if isinstance(estimator, ObjectProbe | PatchProbe):
         weights = estimator.probe.state_dict().items()
         evidence.probe = {name: value.cpu().numpy() for name, value in weights}
@@ -75,7 +77,7 @@ def _spread(plan: MasksPlan, dataset: Dataset) -> Evidence:
         undrawn = selection.undrawn_classes(dataset, teachers)
         summary.undrawn_classes = [name for name in undrawn if name not in plan.no_evidence]
     if plan.shortcut_patches:
-        mark_shortcut_patches(Source(dataset, evidence, device), np.array(plan.rows), plan.seed)
+        mark_shortcut_patches(Loader(dataset, evidence, device), np.array(plan.rows), plan.seed)
     return evidence
 
 
@@ -84,8 +86,11 @@ def drawn_evidence(plan: MasksPlan, dataset: Dataset) -> Evidence:
     dataset = dataset.at(plan.size)
     channels = len(dataset.classes) if dataset.multilabel else 1
     evidence = Evidence.empty(len(dataset), channels, dataset.size)
+    if plan.covered is not None:
+        evidence.covered = np.isin(np.arange(len(dataset)), plan.covered)
+        evidence.summary.sampled = len(plan.covered)
     held_out = selection.has_drawn_mask(dataset) & (dataset.manifest["split"] != "train")
-    for rows in chunks(np.flatnonzero(held_out), dataset.size):
+    for rows in chunks(np.flatnonzero(held_out & evidence.covered), dataset.size):
         evidence.set_masks(rows, dataset.masks(rows))
     for rows in chunks(np.array(plan.teachers, int), dataset.size):
         masks = spoil(dataset.masks(rows), plan.mask_kind)
@@ -101,31 +106,36 @@ def drawn_evidence(plan: MasksPlan, dataset: Dataset) -> Evidence:
 
 def _keep_undrawn_labels_whole(dataset: Dataset, evidence: Evidence, teachers: np.ndarray) -> None:
     """A label that nobody drew could be anywhere, so its mask is the whole image."""
-    for channel in np.flatnonzero(~evidence.by_user[teachers].any(0)):
-        evidence.summary.undrawn_classes.append(dataset.classes[channel])
-        evidence.bits[dataset.targets[:, channel] & ~evidence.by_user[:, channel], channel] = 255
+    undrawn = ~evidence.by_user[teachers].any(0)
+    evidence.summary.undrawn_classes += np.array(dataset.classes)[undrawn].tolist()
+    whole = dataset.targets & ~evidence.by_user & undrawn
+    for rows in chunks(np.flatnonzero(whole.any(1) & evidence.covered), dataset.size):
+        evidence.set_masks(rows, evidence.masks(rows)[:, :-1] | whole[rows, :, None, None])
 
 
-def _create_estimator(plan: MasksPlan, source: Source) -> Estimator:
+def _create_estimator(plan: MasksPlan, loader: Loader, teachers: np.ndarray) -> Estimator:
     if plan.look is None:
-        return Segmenter(source, plan)
-    features = PatchFeatures(plan.look, source)
+        return Segmenter(loader, plan)
+    covered = np.flatnonzero(loader.evidence.covered)
+    kept = covered if len(covered) <= packing.LARGE else np.sort(teachers[:MOST_MEASURED])
+    features = PatchFeatures(plan.look, loader, kept)
     if plan.estimator == "patch-probe":
         return PatchProbe(features, plan)
     return ObjectProbe(features)
 
 
 def _measure(
-    estimator: Estimator, source: Source, teachers: np.ndarray, faintest: float
+    estimator: Estimator, loader: Loader, teachers: np.ndarray, faintest: float
 ) -> Quality | None:
     if len(teachers) < 2:
         return None
     overlaps, covered = [], []
-    for left_out in np.array_split(teachers, min(PARTS, len(teachers)))[: estimator.folds]:
+    parts = np.array_split(teachers[:MOST_MEASURED], min(PARTS, len(teachers)))
+    for left_out in parts[: estimator.folds]:
         estimator.fit(teachers[~np.isin(teachers, left_out)])
-        for rows in chunks(left_out, source.dataset.size):
-            guess = _to_masks(estimator.predict(rows), source, rows, faintest).any(1, keepdim=True)
-            truth = torch.from_numpy(source.evidence.masks(rows)[:, :-1]).any(1, keepdim=True)
+        for rows in loader.chunks(left_out):
+            guess = _to_masks(estimator.predict(rows), loader, rows, faintest).any(1, keepdim=True)
+            truth = torch.from_numpy(loader.evidence.masks(rows)[:, :-1]).any(1, keepdim=True)
             overlaps.append(_area(guess & truth) / _area(guess | truth))
             covered.append(
                 _area(truth & (swap.distance_to(guess) < swap.ERASE_MARGIN)) / _area(truth)
@@ -134,16 +144,16 @@ def _measure(
     return Quality(masks=len(iou), iou=float(iou.mean()), found=float(found.float().mean()))
 
 
-def _estimate(estimator: Estimator, source: Source, faintest: float) -> None:
+def _estimate(estimator: Estimator, loader: Loader, faintest: float) -> None:
     """Fill in the masks that are not drawn."""
-    dataset, evidence = source.dataset, source.evidence
-    expected = dataset.targets if dataset.multilabel else ~source.clear[:, None]
+    dataset, evidence = loader.dataset, loader.evidence
+    expected = dataset.targets if dataset.multilabel else ~loader.without_evidence[:, None]
     missing = expected & ~evidence.by_user
-    batches = chunks(np.flatnonzero(missing.any(1)), dataset.size)
+    batches = loader.chunks(np.flatnonzero(missing.any(1) & evidence.covered))
     for rows in track(batches, "Estimating masks", len(batches)):
         probabilities = estimator.predict(rows)
         estimates = (
-            _to_masks(probabilities, source, rows, faintest).numpy() & missing[rows, :, None, None]
+            _to_masks(probabilities, loader, rows, faintest).numpy() & missing[rows, :, None, None]
         )
         evidence.set_masks(rows, evidence.masks(rows)[:, :-1] | estimates)
         evidence.confidence[rows] = sureness(probabilities).numpy()
@@ -154,9 +164,9 @@ def sureness(probabilities: Tensor) -> Tensor:
     return _area(probabilities**2) / _area(probabilities).clamp(min=1e-6)
 
 
-def _to_masks(probabilities: Tensor, source: Source, rows: np.ndarray, faintest: float) -> Tensor:
+def _to_masks(probabilities: Tensor, loader: Loader, rows: np.ndarray, faintest: float) -> Tensor:
     """Where the label says that the evidence is there, even a faint peak is the best guess."""
-    dataset = source.dataset
+    dataset = loader.dataset
     probabilities = functional.interpolate(probabilities, dataset.size, mode="bilinear")
     masks = probabilities > (probabilities.amax((2, 3), keepdim=True) / 2).clamp(min=faintest)
     if dataset.multilabel:

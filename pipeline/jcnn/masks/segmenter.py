@@ -7,11 +7,11 @@ from torch.nn import functional
 
 from jcnn.data.augment import Augmentation
 from jcnn.data.batches import Batch, Batches
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.models import losses
 from jcnn.models.backbones import convolution, create_backbone
+from jcnn.networks import SMALL
 from jcnn.plan import MasksPlan
-from jcnn.presets import SMALL
 from jcnn.training.loop import Schedule, Trainer
 
 BATCH_SIZE = 16
@@ -42,10 +42,14 @@ class Segmenter:
     name = "a small segmenter"
     folds = 1
 
-    def __init__(self, source: Source, plan: MasksPlan) -> None:
+    def __init__(self, loader: Loader, plan: MasksPlan) -> None:
         rows, backbone = np.array(plan.rows, int), plan.backbone
-        self.source, self._plan, self._clear_rows = source, plan, rows[source.clear[rows]]
-        channels = source.evidence.bits.shape[1] - 1
+        self.loader, self._plan, self._rows_without_evidence = (
+            loader,
+            plan,
+            rows[loader.without_evidence[rows]],
+        )
+        channels = loader.evidence.by_user.shape[1]
         self._network = Network(backbone, channels)
         self._rate = 1e-2 if backbone == SMALL else 3e-3
         self._trained = False
@@ -57,30 +61,30 @@ class Segmenter:
         plan = self._plan
         changes = Augmentation(degrees=25, zoom=0.25, shift=0.12, light=0.3, mirror=plan.mirror)
         batches = Batches(
-            source=self.source,
+            loader=self.loader,
             rows=rows,
             seed=plan.seed,
             augmentation=changes,
-            donors=np.concatenate([rows, self._clear_rows]),
+            sources=np.concatenate([rows, self._rows_without_evidence]),
             margins=plan.margins,
             tile=plan.tile,
         )
         schedule = Schedule(steps=steps, learning_rate=rate)
-        trainer = Trainer(self._network, self._objective, schedule, self.source.device)
+        trainer = Trainer(self._network, self._objective, schedule, self.loader.device)
         trainer.finish(batches.shuffled(BATCH_SIZE, balance=True), "Learning the masks")
         self._trained = True
 
     @torch.no_grad()
     def predict(self, rows: np.ndarray) -> Tensor:
-        with self.source.device.autocast():
-            return self._network(self.source.scenes(rows).images).sigmoid().cpu()
+        with self.loader.device.autocast():
+            return self._network(self.loader.scenes(rows).images).sigmoid().cpu()
 
     def _objective(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Cross-entropy, and Dice so that small evidence counts as much as large."""
         logits = self._network(batch.images)
         truth = losses.fit_masks(batch.masks, logits)
         drawn = losses.is_drawn(truth)
-        known = drawn | ~batch.targets if self.source.dataset.multilabel else drawn
+        known = drawn | ~batch.targets if self.loader.dataset.multilabel else drawn
         errors = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
         guess = logits.sigmoid()
         dice = 2 * (guess * truth).sum((2, 3)) / ((guess + truth).sum((2, 3)) + 1e-6)

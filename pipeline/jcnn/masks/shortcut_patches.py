@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from jcnn.data.batches import Batch, Batches
+from jcnn.data.loader import Loader
 from jcnn.data.selection import strata
-from jcnn.data.source import Source, chunks
 from jcnn.device import images_a_batch
 from jcnn.models import losses
 from jcnn.training.loop import Schedule, Trainer
@@ -47,10 +47,10 @@ class PatchClassifier(nn.Module):
         return self.head(features + self.locate(places)).float()
 
 
-def mark_shortcut_patches(source: Source, training_rows: np.ndarray, seed: int) -> None:
-    """Learn from the training rows, and mark every row of `source.evidence`."""
-    dataset = source.dataset
-    kinds = torch.from_numpy(np.unique(dataset.targets, axis=0)).to(source.device.where)
+def mark_shortcut_patches(loader: Loader, training_rows: np.ndarray, seed: int) -> None:
+    """Learn from the training rows, and mark every covered row of `loader.evidence`."""
+    dataset = loader.dataset
+    kinds = torch.from_numpy(np.unique(dataset.targets, axis=0)).to(loader.device.where)
     if len(np.unique(strata(dataset.targets)[training_rows])) < 2:
         return
     network, rng = PatchClassifier(len(kinds)), np.random.default_rng(seed)
@@ -68,14 +68,14 @@ def mark_shortcut_patches(source: Source, training_rows: np.ndarray, seed: int) 
         loss = losses.mean_where(errors, context) + VOTE_WEIGHT * vote
         return loss, loss[None]
 
-    batches = Batches(source=source, rows=training_rows, seed=seed)
+    batches = Batches(loader=loader, rows=training_rows, seed=seed)
     stream = batches.shuffled(max(8, images_a_batch(dataset.size)), balance=True)
-    trainer = Trainer(network, objective, Schedule(steps=STEPS, learning_rate=1e-2), source.device)
+    trainer = Trainer(network, objective, Schedule(steps=STEPS, learning_rate=1e-2), loader.device)
     trainer.finish(stream, "Looking for shortcut patches")
 
-    for rows in chunks(np.arange(len(dataset.manifest)), dataset.size):
-        scenes = source.scenes(rows)
-        with torch.no_grad(), source.device.autocast():
+    for rows in loader.chunks(np.flatnonzero(loader.evidence.covered)):
+        scenes = loader.scenes(rows)
+        with torch.no_grad(), loader.device.autocast():
             sure = network(scenes.images).softmax(1).amax(1, keepdim=True) > SURE
         context = _context(scenes.evidence, sure)
         # Patches that touch the evidence cannot be asked, and follow their neighbours.
@@ -84,7 +84,7 @@ def mark_shortcut_patches(source: Source, training_rows: np.ndarray, seed: int) 
         ]
         marks = torch.where(context, sure, nearby[0] > nearby[1] / 2)
         grown = functional.interpolate(_grow(marks), dataset.size, mode="bilinear") > 0.5
-        source.evidence.add_shortcut_patches(rows, grown.cpu().numpy())
+        loader.evidence.add_shortcut_patches(rows, grown.cpu().numpy())
 
 
 def _context(evidence: Tensor, cells: Tensor) -> Tensor:

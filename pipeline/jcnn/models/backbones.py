@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from jcnn import files
 from jcnn.errors import JcnnError, SettingsError, suggest
 from jcnn.models.paper import paper_network
-from jcnn.presets import PRESETS, SMALL
+from jcnn.networks import PAPER_NETWORKS, SMALL
 
 
 class Backbone(nn.Module):
@@ -73,7 +73,7 @@ def create_backbone(
     model_args: dict[str, Any] | None = None,
     final_norm: bool = True,
 ) -> Backbone:
-    """Build `small`, a paper preset, a timm model by name, or one from a timm model folder.
+    """Build `small`, a paper network, a timm model by name, or one from a timm model folder.
 
     Args:
         pretrained: Fetch a named timm model's weights. A folder's are always read.
@@ -81,9 +81,9 @@ def create_backbone(
         model_args: timm's, for a model that once came from a folder.
         final_norm: Read a transformer after its last norm. Models of formats 1 and 2 lack it.
     """
-    if name in PRESETS:
-        preset = PRESETS[name]
-        return Backbone(name, Stages([paper_network(preset)], (0,)), [preset.filters[-1]])
+    if name in PAPER_NETWORKS:
+        paper = PAPER_NETWORKS[name]
+        return Backbone(name, Stages([paper_network(paper)], (0,)), [paper.filters[-1]])
     if name == SMALL:
         widths = (16, 32, 64)
         blocks = [
@@ -109,7 +109,7 @@ def convolution(before: int, after: int, stride: int = 1) -> nn.Sequential:
 
 def architecture_of(name: str) -> str:
     """Return the architecture that a name or folder stands for, without loading any weights."""
-    if name == SMALL or name in PRESETS:
+    if name == SMALL or name in PAPER_NETWORKS:
         return name
     if (config := Path(name, "config.json").expanduser()).is_file():
         return files.read_json(config).get("architecture", "")
@@ -119,7 +119,7 @@ def architecture_of(name: str) -> str:
     if name.removeprefix("timm/") not in known:
         raise SettingsError(
             f"The backbone {name} is neither a timm model nor a folder with config.json and "
-            f"model.safetensors.{suggest(name, [*known, *PRESETS, SMALL])}"
+            f"model.safetensors.{suggest(name, [*known, *PAPER_NETWORKS, SMALL])}"
         )
     return name.removeprefix("timm/")
 

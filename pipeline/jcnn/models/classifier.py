@@ -1,6 +1,6 @@
 """The classifier, and the folder that stores it: safetensors weights and one JSON file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -23,7 +23,7 @@ from jcnn.models.paper import initialise_like_keras
 from jcnn.models.spec import Spec, read_spec
 from jcnn.models.token_heads import MeanHead, PeakHead
 from jcnn.models.vit import FrozenViT
-from jcnn.presets import PRESETS
+from jcnn.networks import PAPER_NETWORKS
 
 
 class Assessment(NamedTuple):
@@ -39,6 +39,10 @@ class Assessment(NamedTuple):
     def of_nothing(cls, classes: int) -> Self:
         table, column = torch.zeros(0, classes), torch.zeros(0)
         return cls(table, table.bool(), column, column.bool(), column)
+
+    @classmethod
+    def joined(cls, batches: Iterable[Self]) -> Self:
+        return cls(*map(torch.cat, zip(*batches, strict=True)))
 
     def cpu(self) -> "Assessment":
         return Assessment(*(part.cpu() for part in self))
@@ -66,7 +70,7 @@ class Classifier(nn.Module):
         self.spec = spec.model_copy(update=rebuilt)
         known = spec.familiar
         self.familiarity = Familiarity(known.length, known.directions) if known else None
-        if spec.backbone in PRESETS:
+        if spec.backbone in PAPER_NETWORKS:
             self.apply(initialise_like_keras)
 
     def forward(self, images: Tensor) -> Output:
@@ -97,6 +101,13 @@ class Classifier(nn.Module):
         features = self.features(images)
         embeddings = features[:, 0] if self.spec.look else features.mean((2, 3))
         return self.read(features).logits, embeddings.float()
+
+    @torch.no_grad()
+    def embed_pooled(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        """As `embed`, from the summary and the mean of the cells that the feature store keeps."""
+        assert isinstance(self.head, MeanHead)
+        logits = self.head.pool(pooled[:, 0], self.head.project(pooled[:, 1:]).mT)
+        return logits / self.spec.temperature, pooled[:, 0]
 
     def assess(self, logits: Tensor, embeddings: Tensor) -> Assessment:
         """Confidence is the answer's probability or, with several labels, the least sure one's."""
@@ -140,8 +151,7 @@ class Classifier(nn.Module):
         }
         own = {k: v.cpu().contiguous() for k, v in self.state_dict().items() if k not in frozen}
         own = {name: value for name, value in own.items() if not name.startswith("familiarity.")}
-        if Path(folder).exists() and not _may_replace(Path(folder)):
-            raise DataError(f"{folder} holds something else than a model. Name another folder.")
+        check_destination(Path(folder))
         with files.atomic(Path(folder)) as draft:
             self.save_calibration(draft)
             (draft / layout.MODEL_WEIGHTS).write_bytes(save(own))
@@ -208,9 +218,11 @@ def is_right(answers: Tensor, targets: Tensor, *, multilabel: bool) -> Tensor:
     return agreement.mean(-1) if multilabel else agreement.amin(-1)
 
 
-def _may_replace(folder: Path) -> bool:
+def check_destination(folder: Path) -> None:
+    """Raise unless a model may be written there: it replaces nothing but another model."""
     own = {layout.MODEL_SPEC, layout.MODEL_WEIGHTS, layout.FROZEN_WEIGHTS, layout.FAMILIARITY}
-    return folder.is_dir() and {path.name for path in folder.iterdir()} <= own
+    if folder.exists() and not (folder.is_dir() and {one.name for one in folder.iterdir()} <= own):
+        raise DataError(f"{folder} holds something else than a model. Name another folder.")
 
 
 def _create_backbone(spec: Spec) -> Backbone | Look:
@@ -233,18 +245,18 @@ def _create_token_head(spec: Spec, look: Look) -> nn.Module:
 
 
 def _create_head(spec: Spec, channels: int) -> nn.Module:
-    preset = PRESETS.get(spec.backbone)
+    paper = PAPER_NETWORKS.get(spec.backbone)
     classes = len(spec.classes)
     if spec.head == "class-maps":
         return ClassMapHead(
             channels,
             classes,
             pooling=spec.pooling,
-            relu=preset is not None,
+            relu=paper is not None,
             bias=spec.multilabel,
-            silent=[spec.classes.index(name) for name in spec.no_evidence],
+            no_evidence=[spec.classes.index(name) for name in spec.no_evidence],
         )
-    if preset:
-        maps = preset.feature_maps
+    if paper:
+        maps = paper.feature_maps
         return FeatureMapHead(channels, classes, maps=maps, grid=spec.size, relu=True)
     return FeatureMapHead(channels, classes, pooling=spec.pooling)

@@ -25,8 +25,8 @@ def sharpen(probabilities: Tensor, images: Tensor) -> Tensor:
     """
     probabilities = functional.interpolate(probabilities, images.shape[2:], mode="bilinear")
     prior = probabilities.logit(1e-3)
-    red, green, blue = (images * LEVELS).long().clamp(max=LEVELS - 1).split(1, 1)
-    colours = ((red * LEVELS + green) * LEVELS + blue).expand_as(prior).flatten(2)
+    red, green, blue = (images * LEVELS).floor().clamp(max=LEVELS - 1).split(1, 1)
+    colours = ((red * LEVELS + green) * LEVELS + blue).long().expand_as(prior).flatten(2)
 
     def log_frequency(weights: Tensor) -> Tensor:
         counts = prior.new_zeros(*prior.shape[:2], LEVELS**3).scatter_add(

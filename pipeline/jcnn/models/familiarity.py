@@ -11,8 +11,10 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn import functional
 
+from jcnn.device import without_autocast
+
 MOST_DIRECTIONS = 128
-ROUNDING = 0.05  # Another device or precision moves an embedding of length 1 by less than this.
+ROUNDING = 0.1  # Another device or precision moves an embedding of length 1 by less than this.
 
 
 class Familiar(BaseModel):
@@ -57,7 +59,7 @@ class Familiarity(nn.Module):
         return fitted
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        with torch.autocast(embeddings.device.type, enabled=False):
+        with without_autocast(embeddings):
             centred = functional.normalize(embeddings.float()) - self.centre
             along = centred @ self.basis
             rest = (centred - along @ self.basis.T).square().sum(1, keepdim=True)

@@ -26,10 +26,10 @@ class ClassMapHead(nn.Module):
             fading, and "max" does so for tiny evidence.
         relu: The paper's activation. The default, softplus, cannot lose its gradient.
         bias: Lets logits fall below zero, as a multi-label head needs to answer "absent".
-        silent: Classes with no evidence to show. Their map is zero and their logit is the bias.
+        no_evidence: Classes with nothing to show. Their map is zero and their logit is the bias.
     """
 
-    speaks: Tensor
+    has_evidence: Tensor
 
     def __init__(
         self,
@@ -39,20 +39,20 @@ class ClassMapHead(nn.Module):
         pooling: Pooling = "mean",
         relu: bool = False,
         bias: bool = False,
-        silent: Sequence[int] = (),
+        no_evidence: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.project = nn.Conv2d(channels, classes, 1)
         self.activate = nn.ReLU() if relu else nn.Softplus()
         self.pooling = pooling
-        speaks = torch.tensor([float(index not in silent) for index in range(classes)])
-        self.register_buffer("speaks", speaks.view(-1, 1, 1), persistent=False)
+        has_evidence = torch.tensor([float(index not in no_evidence) for index in range(classes)])
+        self.register_buffer("has_evidence", has_evidence.view(-1, 1, 1), persistent=False)
         # Start "absent" ahead of an idle map: a short run cannot move a bias that far.
-        start = 3 * (1 - speaks) if silent else torch.full((classes,), -3.0)
-        self.bias = nn.Parameter(start) if bias or silent else None
+        start = 3 * (1 - has_evidence) if no_evidence else torch.full((classes,), -3.0)
+        self.bias = nn.Parameter(start) if bias or no_evidence else None
 
     def forward(self, features: Tensor) -> Output:
-        maps = self.activate(self.project(features).float()) * self.speaks
+        maps = self.activate(self.project(features).float()) * self.has_evidence
         logits = _pool(maps, self.pooling)
         return Output(logits if self.bias is None else logits + self.bias, maps)
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from jcnn import files, plan
+from jcnn.device import without_autocast
 from jcnn.models.edges import sharpen
 from jcnn.models.probe import Probe, log_odds
 from jcnn.models.vit import STORED, FrozenViT
@@ -102,7 +103,7 @@ class SecondLook(Look):
     def forward(self, images: Tensor, first: Tensor | None = None) -> Tensor:
         with torch.no_grad():
             tokens = self.first(images) if first is None else first
-        with torch.autocast(images.device.type, enabled=False):
+        with without_autocast(images):
             with torch.no_grad():
                 found = locate(self.probe, tokens, self.first.grid, images).amax(1, keepdim=True)
                 mask = (found >= found.amax((2, 3), keepdim=True) / 2).float()
@@ -110,7 +111,7 @@ class SecondLook(Look):
             crop, inside = self._enlarge(images, mask, centre, extent)
             shares, kept = self._fullest_patches(inside)
         tokens = self.vit(crop, kept)
-        with torch.autocast(images.device.type, enabled=False):
+        with without_autocast(images):
             cells = self._spread(kept, shares, centre, extent) @ tokens[:, 1:]
         return torch.cat([tokens[:, :1], cells], 1)
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from jcnn.presets import Preset
+from jcnn.networks import PaperNetwork
 
 
 class ByteDropout(nn.Module):
@@ -28,15 +28,15 @@ class ByteDropout(nn.Module):
         return features * kept.mul_(256 / (256 - self.dropped))
 
 
-def paper_network(preset: Preset) -> nn.Sequential:
+def paper_network(paper: PaperNetwork) -> nn.Sequential:
     """Blocks of 5×5 convolution, ReLU, batch norm and dropout, with no pooling."""
     layers: list[nn.Module] = []
-    for before, after in zip((3, *preset.filters), preset.filters, strict=False):
+    for before, after in zip((3, *paper.filters), paper.filters, strict=False):
         layers += [
             nn.Conv2d(before, after, 5, padding=2),
             nn.ReLU(inplace=True),
             nn.BatchNorm2d(after, eps=1e-3, momentum=0.01),  # Keras's defaults.
-            ByteDropout(preset.dropout),
+            ByteDropout(paper.dropout),
         ]
     return nn.Sequential(*layers)
 

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from jcnn.device import without_autocast
+
 NOVELTY_WEIGHT = 2.0
 
 
@@ -27,7 +29,7 @@ class Probe(nn.Module):
 
     def forward(self, patches: Tensor) -> Tensor:
         described = self.describe(patches)
-        with torch.autocast(patches.device.type, enabled=False):
+        with without_autocast(patches):
             return self.linear(described)
 
     def describe(self, patches: Tensor) -> Tensor:

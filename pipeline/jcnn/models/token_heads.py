@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from jcnn.device import without_autocast
 from jcnn.models.heads import Output
 
 PEAKS = (1, 8, 40)  # A speck, a crack and a stain each show best in the mean of so many patches.
@@ -28,7 +29,7 @@ class TokenHead(nn.Module):
         self.grid, self.project = grid, nn.Linear(channels, maps, bias=False)
 
     def forward(self, tokens: Tensor) -> Output:
-        with torch.autocast(tokens.device.type, enabled=False):
+        with without_autocast(tokens):
             tokens = tokens.float()
             scores = self.project(tokens[:, 1:]).mT.unflatten(2, self.grid)
             maps, against = (functional.softplus(s, SHARPNESS) for s in (scores, -scores))

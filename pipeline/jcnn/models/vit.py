@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from jcnn.device import autocast_precision, int8_is_on, without_autocast
 from jcnn.models.backbones import create_timm_model, describe
+from jcnn.models.int8 import allow_int8
 from jcnn.plan import Encoder
 
 STORED = torch.bfloat16  # Halves a model folder. Weights are rounded before any feature is taken.
@@ -29,15 +31,18 @@ class FrozenViT(nn.Module):
     def __init__(self, spec: Encoder, *, pretrained: bool) -> None:
         super().__init__()
         options = {"num_classes": 0, "dynamic_img_size": False, "weight_init": "skip"}
+        architecture, model_args = describe(spec.backbone, spec.model_args)
+        name = spec.backbone if pretrained else architecture  # A folder would give its weights.
         with torch.device("cpu" if pretrained else "meta"):
-            network = create_timm_model(spec.backbone, pretrained, spec.model_args | options)
+            network = create_timm_model(name, pretrained, model_args | options)
             patch = network.patch_embed.patch_size
             self.size = spec.grid[0] * patch[0], spec.grid[1] * patch[1]
             network.set_input_size(self.size)
         self._read = [max(1, round(depth * len(network.blocks))) for depth in spec.depths]
         network.blocks, network.attn_pool = network.blocks[: max(self._read)], None
+        if spec.int8:
+            allow_int8(network.blocks)
         self.network: Any = network.requires_grad_(False).to(STORED).eval()
-        architecture, model_args = describe(spec.backbone, spec.model_args)
         self.spec = spec.model_copy(update={"backbone": architecture, "model_args": model_args})
         self.channels = network.embed_dim * len(self._read)
         for name in ("mean", "std"):
@@ -47,9 +52,8 @@ class FrozenViT(nn.Module):
         """`kept`, (batch, count), numbers the patches that enter the first block."""
         if images.shape[2:] != self.size:
             images = _shrink(images, self.size)
-        kind, network = images.device.type, self.network
-        precision = self._follow_autocast(kind)
-        with torch.autocast(kind, enabled=False):
+        network, precision = self.network, self._follow_autocast(images)
+        with without_autocast(images):
             tokens = network.patch_embed(((images - self.mean) / self.std).to(precision))
             tokens, prefix = network._pos_embed(tokens), network.num_prefix_tokens
             if kept is not None:
@@ -72,10 +76,14 @@ class FrozenViT(nn.Module):
         weights = self.network.state_dict()
         return {name: value.to("cpu", STORED).contiguous() for name, value in weights.items()}
 
-    def _follow_autocast(self, kind: str) -> torch.dtype:
+    def _follow_autocast(self, images: Tensor) -> torch.dtype:
         """Convert the weights once. Autocast itself would convert them at every call."""
-        mixed = torch.is_autocast_enabled(kind)
-        precision = torch.get_autocast_dtype(kind) if mixed else torch.float32
+        precision = autocast_precision(images)
+        if self.spec.int8:  # On such CPUs, plain bf16 products beat the fused kernel twofold.
+            for block in self.network.blocks:
+                getattr(block, "attn", block).fused_attn = not (
+                    int8_is_on() and precision == torch.bfloat16
+                )
         if self.network.patch_embed.proj.weight.dtype != precision:
             with torch.inference_mode(False):
                 self.network.to(precision)

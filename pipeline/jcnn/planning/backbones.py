@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from jcnn.presets import PRESETS, SMALL
+from jcnn.networks import PAPER_NETWORKS, SMALL
 
 DINO_SMALL, DINO_BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
 
@@ -11,7 +11,7 @@ def family_of(name: str) -> Literal["vit", "resnet", "other"]:
     """Return "vit" only for a plain vision transformer, from which patches can be dropped."""
     if name in (DINO_SMALL, DINO_BASE):
         return "vit"
-    if name == SMALL or name in PRESETS:
+    if name == SMALL or name in PAPER_NETWORKS:
         return "other"
     # These take seconds, which the defaults need not spend.
     from timm.models import is_model_in_modules

@@ -50,7 +50,7 @@ def classes_without_evidence(
 ) -> tuple[list[str], Choice]:
     """Return the classes that have nothing to draw, or ask where the data leaves it open.
 
-    Their images lend backgrounds whole, so a wrong guess pastes real lesions under every label.
+    Their whole images are backgrounds, so a wrong guess pastes real lesions under every label.
     """
     known = list(dataset.no_evidence)
 

@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jcnn.config import Settings
+from jcnn.networks import PAPER_NETWORKS, SMALL
 from jcnn.plan import FineTuning, Size
 from jcnn.planning.backbones import family_of
 from jcnn.planning.evidence import LARGE, TINY, EvidenceSizes
 from jcnn.planning.size import tile_for
-from jcnn.presets import PRESETS, SMALL
 
 BATCH = 32
 FEWEST_EPOCHS, MOST_EPOCHS = 3, 60
+GPU_BUDGET = 4  # Times the samples that two cores can afford. The batches grow with them.
 GENTLE = {"degrees": 15, "zoom": 0.15, "shift": 0.06, "light": 0.25}
 
 
@@ -68,16 +69,17 @@ def fine_tuning_defaults(
 ) -> Defaults:
     """Return the defaults for training on this many images."""
     name, train = settings.model.backbone, settings.train
-    if preset := PRESETS.get(name):
+    if paper := PAPER_NETWORKS.get(name):
         chosen = Defaults(
             backbone=name,
-            learning_rate=preset.learning_rate,
-            samples=preset.epochs * images,
-            batch_size=preset.batch_size,
+            learning_rate=paper.learning_rate,
+            samples=paper.epochs * images,
+            batch_size=paper.batch_size,
         ).but(augmentation={"degrees": 45, "zoom": 0.3}, schedule="paper")
     else:
         chosen = _for_evidence(settings, sizes, size)
-        samples = min(max(chosen.samples, FEWEST_EPOCHS * images), MOST_EPOCHS * images)
+        budget = chosen.samples * (GPU_BUDGET if _is_on_cuda(train.device) else 1)
+        samples = min(max(budget, FEWEST_EPOCHS * images), MOST_EPOCHS * images)
         # Small batches only serve to give a short run enough steps; large ones run faster.
         grown = min(BATCH, chosen.batch_size * max(1, samples // chosen.samples))
         batch_size = grown if train.steps == "auto" else BATCH
@@ -85,6 +87,12 @@ def fine_tuning_defaults(
     if (pace := chosen.fine_tuning.head_pace) and train.learning_rate != "auto":
         chosen = chosen.but(head_pace=pace * min(1, train.learning_rate / chosen.learning_rate))
     return chosen.but(augmentation=chosen.fine_tuning.augmentation | {"mirror": train.mirror})
+
+
+def _is_on_cuda(device: str) -> bool:
+    from jcnn.device import available_devices  # PyTorch takes seconds to import.
+
+    return device == "cuda" or (device == "auto" and "cuda" in available_devices())
 
 
 def _for_evidence(settings: Settings, sizes: EvidenceSizes | None, size: Size) -> Defaults:

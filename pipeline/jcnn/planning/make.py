@@ -8,6 +8,7 @@ from jcnn.config import Recipe, Settings
 from jcnn.data import groups, selection
 from jcnn.data.dataset import Dataset
 from jcnn.errors import SettingsError
+from jcnn.networks import SMALL
 from jcnn.plan import Choice, Guidance, MasksPlan, ModelPlan, Plan, Size
 from jcnn.planning import evidence, recipes
 from jcnn.planning.backbones import DINO_SMALL, family_of
@@ -15,8 +16,8 @@ from jcnn.planning.evidence import LARGE, EvidenceSizes
 from jcnn.planning.fine_tuning import FOR_SPOTS, fine_tuning_defaults
 from jcnn.planning.origin import origin_of
 from jcnn.planning.size import choose_size, tile_for
-from jcnn.presets import SMALL
 
+MOST_TEACHERS = 300  # Of a large data set. A probe learns no more from further masks.
 PATCH_MARGIN = 0.05  # A patch classifier reads a defect by the patches next to it.
 
 
@@ -31,7 +32,7 @@ def make_plan(settings: Settings, dataset: Dataset) -> Plan:
     if (masks.teachers or masks.artefacts) and settings.method != "cnn":
         guided = _guided(settings, baseline, masks, sizes)
     choices = [why, fitted, absence, *_explain(settings, baseline, masks)]
-    choices += _explain_groups(dataset, baseline)
+    choices += [*_explain_groups(dataset, baseline), *_explain_sample(settings, dataset, baseline)]
     return Plan(masks=masks, baseline=baseline, guided=guided, choices=choices)
 
 
@@ -42,7 +43,10 @@ def _baseline(
     if recipe == "fine-tune":
         usual = fine_tuning_defaults(settings, sizes, size, len(rows))
     else:
-        usual = recipes.frozen_defaults(recipe, len(rows))
+        if dataset.is_large and settings.data.train_size is None:
+            most = recipes.most_fitted(recipe, dataset)
+            rows = selection.sample(dataset, rows, most, even=train.balance)
+        usual = recipes.frozen_defaults(recipe, len(selection.in_detail(dataset, "train", rows)))
     backbone = usual.backbone if settings.model.backbone == "auto" else settings.model.backbone
     batch_size = usual.batch_size if train.batch_size == "auto" else train.batch_size
     samples = usual.samples if train.epochs == "auto" else train.epochs * len(rows)
@@ -83,6 +87,10 @@ def _masks(
     margins = evidence.margins(sizes) if sizes and spots else (0.0, 0.0)
     if recipe == "patches":
         margins = (PATCH_MARGIN, PATCH_MARGIN)
+    teachers = selection.mask_rows(dataset, settings)
+    if dataset.is_large and recipe != "fine-tune":
+        teachers = selection.sample(dataset, teachers, MOST_TEACHERS)
+    rows = _with_masks(dataset, baseline)
     plan = MasksPlan(
         origin=origin_of("jcnn.masks.propagate", dataset, {backbone}),
         size=size,
@@ -99,17 +107,31 @@ def _masks(
         swap=settings.guidance.swap and recipe == "patches",
         mask_kind=settings.data.mask_kind,
         mask_classes=settings.data.mask_classes,
-        teachers=selection.mask_rows(dataset, settings).tolist(),
-        rows=baseline.rows if spots or no_evidence or recipe == "patches" else [],
+        teachers=teachers.tolist(),
+        rows=rows.tolist() if spots or no_evidence or recipe == "patches" else [],
+        covered=_covered(dataset, rows, teachers),
     )
     return plan.model_copy(update={"artefacts": _artefacts(settings, dataset, baseline, plan)})
+
+
+def _with_masks(dataset: Dataset, baseline: ModelPlan) -> np.ndarray:
+    """Return the training rows that need a mask. A second look finds the others' objects itself."""
+    rows = np.array(baseline.rows)
+    return selection.in_detail(dataset, "train", rows) if baseline.look else rows
+
+
+def _covered(dataset: Dataset, *training: np.ndarray) -> list[int] | None:
+    if not dataset.is_large:
+        return None
+    held_out = (selection.in_detail(dataset, split) for split in ("val", "test"))
+    return np.unique(np.concatenate([*training, *held_out])).tolist()
 
 
 def _artefacts(
     settings: Settings, dataset: Dataset, baseline: ModelPlan, masks: MasksPlan
 ) -> MasksPlan | None:
     """Artefacts are found as objects are, on the same features where a look has them."""
-    rows = np.array(baseline.rows)
+    rows = selection.training_rows(dataset, settings)
     if not len(teachers := rows[selection.has_drawn_mask(dataset.of_artefacts())[rows]]):
         if not settings.data.artefacts:
             return None
@@ -117,6 +139,8 @@ def _artefacts(
             "data.artefacts marks none of the training images, and nothing learns from the others. "
             "Mark more images, or raise data.train_size."
         )
+    if dataset.is_large:
+        teachers = selection.sample(dataset, teachers, MOST_TEACHERS)
     changes = {
         "estimator": "object-probe" if masks.look else "segmenter",
         "no_evidence": [],
@@ -125,6 +149,7 @@ def _artefacts(
         "mask_kind": "exact",
         "teachers": teachers.tolist(),
         "rows": [],
+        "covered": masks.covered and np.union1d(masks.covered, teachers).tolist(),
         "everywhere": False,
     }
     return masks.model_copy(update=changes)
@@ -155,6 +180,17 @@ def _guided(
         recipe, backbone = baseline.recipe, baseline.backbone
         look = recipes.guided_look(recipe, backbone, masks.look, sizes, blank=guidance.swap)
     return baseline.model_copy(update={"guidance": guidance, "look": look})
+
+
+def _explain_sample(settings: Settings, dataset: Dataset, baseline: ModelPlan) -> list[Choice]:
+    count, available = len(baseline.rows), len(selection.split_rows(dataset, "train"))
+    if count == available or settings.data.train_size:
+        return []
+    reason = (
+        "A head on frozen features learns from a sample, and every image is still answered. "
+        "data.train_size sets another number, and model.recipe: fine-tune uses them all."
+    )
+    return [Choice(subject="Training images", value=f"{count:,} of {available:,}", reason=reason)]
 
 
 def _explain_groups(dataset: Dataset, baseline: ModelPlan) -> list[Choice]:

@@ -3,6 +3,7 @@
 import math
 
 from jcnn.config import Recipe, Settings
+from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.errors import SettingsError
 from jcnn.plan import Choice, Encoder, Look, ScoredLook, SecondLook, Size, WholeLook
@@ -16,6 +17,7 @@ WHOLE_PATCHES = 200  # About as many as ImageNet's transformers have.
 OUTLINE_PATCHES = 230
 FEWEST_KEPT, MOST_KEPT = 96, 192
 PATCH = 14
+FEWEST_FITTED, FITTED_A_CLASS, MOST_FITTED = 10_000, 50, 20_000  # They must fit in memory.
 # Outlines are as clear at three quarters of the depth as at the end, and flaws are clearer.
 OBJECT_DEPTHS, DEFECT_DEPTHS = (0.75,), (0.5, 0.75)
 HEAD_DEPTHS = (0.5, 0.75, 1.0)  # The last block knows kinds of thing, and earlier ones textures.
@@ -36,6 +38,13 @@ def choose_recipe(
     return recipe, Choice(subject="Recipe", value=recipe, reason=reason)
 
 
+def most_fitted(recipe: Recipe, dataset: Dataset) -> int:
+    """Return how many of a large data set's images a frozen head learns from, by default."""
+    if recipe == "patches":  # It needs every patch of each.
+        return max(selection.DETAILED["train"], 2 * len(dataset.classes))
+    return min(max(FEWEST_FITTED, FITTED_A_CLASS * len(dataset.classes)), MOST_FITTED)
+
+
 def frozen_defaults(recipe: Recipe, images: int) -> Defaults:
     """The head starts out fitted, so it needs few steps. The rate is a share of its weights."""
     backbone = DINO_BASE if recipe == "two-looks" else DINO_SMALL
@@ -46,10 +55,11 @@ def first_look(recipe: Recipe, backbone: str, size: Size) -> WholeLook:
     """Return the features on which masks are estimated."""
     if recipe == "patches":
         grid = grid_of(size, math.prod(size) // PATCH**2)
+        # Not int8: the patch probe magnifies faint directions, and rounding would be among them.
         encoder = Encoder(backbone=backbone, grid=grid, depths=DEFECT_DEPTHS)
         return WholeLook(encoder=encoder)
     grid = grid_of(size, OUTLINE_PATCHES)
-    return WholeLook(encoder=Encoder(backbone=backbone, grid=grid, depths=OBJECT_DEPTHS))
+    return WholeLook(encoder=Encoder(backbone=backbone, grid=grid, depths=OBJECT_DEPTHS, int8=True))
 
 
 def baseline_look(recipe: Recipe, backbone: str, size: Size) -> WholeLook:
@@ -57,7 +67,8 @@ def baseline_look(recipe: Recipe, backbone: str, size: Size) -> WholeLook:
         grid = first_look(recipe, backbone, size).encoder.grid
         encoder = Encoder(backbone=backbone, grid=grid, depths=HEAD_DEPTHS)
         return WholeLook(encoder=encoder, merge=2, summary="peak")
-    encoder = Encoder(backbone=backbone, grid=grid_of(size, WHOLE_PATCHES), depths=HEAD_DEPTHS)
+    grid = grid_of(size, WHOLE_PATCHES)
+    encoder = Encoder(backbone=backbone, grid=grid, depths=HEAD_DEPTHS, int8=True)
     return WholeLook(encoder=encoder, merge=2)
 
 
@@ -69,7 +80,7 @@ def guided_look(
     # A large object must keep as many patches as it has in a look at the whole image, or more.
     kept = FEWEST_KEPT if sizes.median < 0.5 else MOST_KEPT
     side = round(math.sqrt(2.4 * kept))
-    encoder = Encoder(backbone=backbone, grid=(side, side), depths=HEAD_DEPTHS)
+    encoder = Encoder(backbone=backbone, grid=(side, side), depths=HEAD_DEPTHS, int8=True)
     return SecondLook(first=first, encoder=encoder, patches=kept, blank=blank)
 
 

@@ -75,7 +75,7 @@ def shortcut(evaluation: Evaluation) -> list[str]:
 
 def next_steps(evaluation: Evaluation) -> list[str]:
     """Return what to do, with commands between backticks."""
-    result, summary = evaluation.guided, evaluation.source.evidence.summary
+    result, summary = evaluation.guided, evaluation.loader.evidence.summary
     audit, again = result.audit, "Then run `dvc repro`."
     if not result.scores.beats_chance:
         return ["Check the labels and the errors below, and add images.", again]

@@ -80,7 +80,7 @@ class Explainer:
             raise DataError("\n".join(faults))
 
     def over_data(self, paths: Sequence[Path]) -> str:
-        """Write one map, `data`, of the effects over a sample of the images, on the canvas."""
+        """Write one map, `data`, of the effects over a sample of the images, at the input size."""
         self._need_interventions("Maps over the data")
         if self.target is None:
             raise SettingsError("A map over the data explains one class. Name it with --class.")
@@ -101,12 +101,12 @@ class Explainer:
     def _explain_file(self, path: Path, name: str) -> Iterator[str]:
         with _reading(path):
             own = read_header(path).size
-            canvas = self.model.preprocessing.reading_size(own)
-            fitted, originals = (decode(path, s, self.model.grey_scale) for s in (canvas, own))
+            size = self.model.preprocessing.reading_size(own)
+            fitted, originals = (decode(path, s, self.model.grey_scale) for s in (size, own))
         for index, pixels in fitted.items():
             numbered = name if index is None else f"{name}_{index:03}"
             self._refuse_to_replace(numbered)
-            image = self._upload(pixels[window(own, canvas)][None].copy())
+            image = self._upload(pixels[window(own, size)][None].copy())
             outcome = self._write(numbered, image, originals[index])
             yield f"{slice_name(str(path), index)}: {outcome}"
 

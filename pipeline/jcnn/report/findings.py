@@ -38,8 +38,8 @@ def verdict(evaluation: Evaluation) -> list[str]:
     """Return the verdict in one sentence, then its grounds."""
     results = evaluation.results()
     accuracies = ", ".join(f"{role} {_accuracy(result)}" for role, result in results.items())
-    constant, source = evaluation.constant.accuracy, evaluation.source
-    assumed = sorted({*source.evidence.summary.no_evidence} - {*source.dataset.no_evidence})
+    constant, loader = evaluation.constant.accuracy, evaluation.loader
+    assumed = sorted({*loader.evidence.summary.no_evidence} - {*loader.dataset.no_evidence})
     caveat = (
         f"This takes {listed(assumed)}, for which nothing is drawn, to hold no evidence. "
         "If that is wrong, draw some, or set data.no_evidence to []."
@@ -62,7 +62,7 @@ def verdict(evaluation: Evaluation) -> list[str]:
 
 
 def constant_name(evaluation: Evaluation) -> str:
-    multilabel = evaluation.source.dataset.multilabel
+    multilabel = evaluation.loader.dataset.multilabel
     return "Always “present”" if multilabel else "Always the commonest class"
 
 
@@ -86,8 +86,8 @@ def says(audit: Audit) -> str:
 
 def data_notes(evaluation: Evaluation) -> list[str]:
     """Return what a reader must know about the masks, the classes and the thresholds."""
-    dataset, settings = evaluation.source.dataset, evaluation.settings
-    notes = evaluation.source.evidence.summary.sentences()
+    dataset, settings = evaluation.loader.dataset, evaluation.settings
+    notes = evaluation.loader.evidence.summary.sentences()
     counts = dataset.targets[evaluation.plan.baseline.rows].sum(0)
     if counts.max() >= IMBALANCE * counts.min():
         rarest, commonest = (dataset.classes[index] for index in (counts.argmin(), counts.argmax()))
@@ -102,8 +102,8 @@ def data_notes(evaluation: Evaluation) -> list[str]:
         )
     if evaluation.plan.baseline.fine_tuning.tile and len(evaluation.results()) > 1:
         notes.append(
-            "The evidence is tiny, so training takes tiles where masks say where to cut. The plain "
-            "model has no masks, and took as many steps on fewer, whole images."
+            "The evidence is tiny, so training takes tiles where masks say where to cut. The "
+            "baseline has no masks, and took as many steps on fewer, whole images."
         )
     cases = dataset.targets[selection.split_rows(dataset, "val")].sum(0)
     thresholds = evaluation.guided.model.spec.thresholds.items()
@@ -122,9 +122,9 @@ def data_notes(evaluation: Evaluation) -> list[str]:
 
 def mask_basis(evaluation: Evaluation) -> str:
     """Say which masks the in-mask share and the audit rest on."""
-    source, rows = evaluation.source, evaluation.rows
-    drawn = int(np.sum(source.evidence.drawn[rows]))
-    estimated = int(np.sum(source.located[rows])) - drawn
+    loader, rows = evaluation.loader, evaluation.rows
+    drawn = int(np.sum(loader.evidence.drawn[rows]))
+    estimated = int(np.sum(loader.located[rows])) - drawn
     if estimated > 0 and not drawn:
         return "These figures rest on estimated masks."
     if estimated > 0:
@@ -133,7 +133,7 @@ def mask_basis(evaluation: Evaluation) -> str:
 
 
 def _headline(evaluation: Evaluation) -> str:
-    plain, guided = evaluation.baseline.audit, evaluation.guided.audit
+    baseline, guided = evaluation.baseline.audit, evaluation.guided.audit
 
     def clause(audit: Audit, subject: str) -> str:
         if audit.uses_shortcut is False:
@@ -141,12 +141,14 @@ def _headline(evaluation: Evaluation) -> str:
         return f"{subject} {says(audit)}"
 
     if len(evaluation.results()) == 1:
-        return sentence(f"{clause(plain, 'the model')}; it was trained without guidance")
-    if plain.uses_shortcut and guided.uses_shortcut:
+        return sentence(f"{clause(baseline, 'the model')}; it was trained without guidance")
+    if baseline.uses_shortcut and guided.uses_shortcut:
         return "Both models use a shortcut: guidance did not remove it."
-    if plain.uses_shortcut is guided.uses_shortcut is False:
+    if baseline.uses_shortcut is guided.uses_shortcut is False:
         return sentence(clause(guided, "either model"))
-    return sentence(f"{clause(plain, 'the plain model')}; {clause(guided, 'the guided model')}")
+    return sentence(
+        f"{clause(baseline, 'the baseline model')}; {clause(guided, 'the guided model')}"
+    )
 
 
 def _accuracy(result: Result) -> str:

@@ -10,11 +10,11 @@ from scipy.ndimage import maximum_filter
 from skimage.segmentation import find_boundaries
 
 from jcnn.data.dataset import Dataset
+from jcnn.data.loader import Loader
 from jcnn.data.selection import in_turns, split_rows, strata
-from jcnn.data.source import Source
 from jcnn.device import to_pixels
 from jcnn.evaluation.evaluate import Evaluation
-from jcnn.explain.gradcam import canvas_heat
+from jcnn.explain.gradcam import input_heat
 from jcnn.models.classifier import Classifier
 from jcnn.report.heatmaps import overlay
 from jcnn.shortcuts.audit import Flip
@@ -39,36 +39,36 @@ class Card:
 
 def heatmap_cards(evaluation: Evaluation, *, right: bool) -> list[Card]:
     """Return cards for images that the guided model answered rightly, or wrongly."""
-    source, results = evaluation.source, evaluation.results()
+    loader, results = evaluation.loader, evaluation.results()
     places = np.flatnonzero((evaluation.guided.scores.right == 1) == right)
-    # Take the classes in turn, each starting with images that the plain model got wrong.
+    # Take the classes in turn, each starting with images that the baseline model got wrong.
     places = places[np.argsort(evaluation.baseline.scores.right[places], kind="stable")]
-    kinds = strata(source.dataset.targets)[evaluation.rows[places]]
+    kinds = strata(loader.dataset.targets)[evaluation.rows[places]]
     cards = []
     for place in places[in_turns(kinds)][:SHOWN]:
         row = evaluation.rows[place]
-        pixels, mask = pixels_and_mask(source, row)
-        truth = evaluation.guided.model.spec.name(source.dataset.targets[row])
+        pixels, mask = pixels_and_mask(loader, row)
+        truth = evaluation.guided.model.spec.name(loader.dataset.targets[row])
         pictures = [Picture(draw(pixels, mask), f"truth: {truth}")]
         for role, result in results.items():
-            heat = canvas_heat(result.model, pixels, source.device, result.answers[place])
+            heat = input_heat(result.model, pixels, loader.device, result.answers[place])
             caption = f"{role}: {result.model.spec.name(result.answers[place])}"
             pictures.append(
                 Picture(draw(pixels, mask, heat), caption, bool(result.scores.right[place] == 1))
             )
-        cards.append(Card(source.dataset.manifest["image"][row], pictures))
+        cards.append(Card(loader.dataset.manifest["image"][row], pictures))
     return cards
 
 
-def heatmap_strip(model: Classifier, source: Source) -> Image.Image:
+def heatmap_strip(model: Classifier, loader: Loader) -> Image.Image:
     """Return the true class's heatmaps side by side, on test images that no model has chosen."""
-    dataset = source.dataset
+    dataset = loader.dataset
     rows = split_rows(dataset, "test")
     rows = rows[in_turns(strata(dataset.targets)[rows])][:SHOWN]
     pictures = []
     for row in rows:
-        pixels, mask = pixels_and_mask(source, row)
-        heat = canvas_heat(model, pixels, source.device, dataset.targets[row])
+        pixels, mask = pixels_and_mask(loader, row)
+        heat = input_heat(model, pixels, loader.device, dataset.targets[row])
         pictures.append(draw(pixels, mask, heat))
     return Image.fromarray(np.hstack([np.asarray(picture) for picture in pictures]))
 
@@ -110,6 +110,6 @@ def draw(
     return Image.fromarray(shown)
 
 
-def pixels_and_mask(source: Source, row: int) -> tuple[np.ndarray, np.ndarray]:
-    scenes = source.scenes(np.array([row]))
+def pixels_and_mask(loader: Loader, row: int) -> tuple[np.ndarray, np.ndarray]:
+    scenes = loader.scenes(np.array([row]))
     return to_pixels(scenes.images)[0], scenes.any_evidence()[0, 0].cpu().numpy()

@@ -33,7 +33,7 @@ def render(
         warnings: Those of the validate stage.
         owner: The project's name, with that of any experiment.
     """
-    dataset, results = evaluation.source.dataset, evaluation.results()
+    dataset, results = evaluation.loader.dataset, evaluation.results()
     audits = {role: result.audit for role, result in results.items()}
     recalls = [one.value if one else np.inf for one in evaluation.guided.scores.recall]
     return html.fill(
@@ -53,7 +53,7 @@ def render(
         followed=findings.FOLLOWED,
         interventions=findings.INTERVENTIONS[evaluation.guided.audit.swapped],
         mask_basis=findings.mask_basis(evaluation),
-        intervened=len(sample_rows(evaluation.source, evaluation.rows)),
+        intervened=len(sample_rows(evaluation.loader, evaluation.rows)),
         first_rows=FIRST_ROWS,
         worst_first=np.argsort(recalls, kind="stable").tolist(),
         has_matrix=len(dataset.classes) <= MOST_IN_MATRIX,
@@ -90,7 +90,7 @@ def _proof(evaluation: Evaluation) -> list[gallery.Card]:
     if (found := decision.fooled(evaluation)) is None:
         return []
     flips = effect.flips if (effect := decision.followed(found[1])) else found[1].audit.flips
-    return gallery.flip_cards(flips[:1], evaluation.source.dataset)
+    return gallery.flip_cards(flips[:1], evaluation.loader.dataset)
 
 
 def _confusions(scores: Scores, classes: list[str]) -> list[tuple[str, str, int]]:

@@ -6,25 +6,28 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jcnn import files
+from jcnn import files, layout
 from jcnn.evaluation.evaluate import Evaluation, Result
 from jcnn.intervals import proportion
 from jcnn.report.charts import CURVES, as_png, tidy
 from jcnn.report.spreadsheet import write_csv
 
 CONFIDENCE_BANDS = (0.5, 0.7, 0.9, 0.97)
-COLOURS = {"guided": "#0b7285", "plain": "#c2571a"}
+COLOURS = {"guided": "#0b7285", "baseline": "#c2571a"}
 
 
 def write_dvc_plots(evaluation: Evaluation, folder: Path) -> None:
-    targets = evaluation.source.dataset.targets[evaluation.rows]
+    targets = evaluation.loader.dataset.targets[evaluation.rows]
     with files.atomic(folder) as draft:
-        images = evaluation.source.dataset.manifest["image"].to_numpy()[evaluation.rows]
-        for role, result in (("guided", evaluation.guided), ("plain", evaluation.baseline)):
+        images = evaluation.loader.dataset.manifest["image"].to_numpy()[evaluation.rows]
+        for path, result in (
+            (layout.GUIDED, evaluation.guided),
+            (layout.PLAIN, evaluation.baseline),
+        ):
             name = result.model.spec.name
             answers = {"truth": list(map(name, targets)), "answer": list(map(name, result.answers))}
-            write_csv(pd.DataFrame(answers | {"image": images}), draft / role / "answers.csv")
-            write_csv(_history(result), draft / role / "curves.csv")
+            write_csv(pd.DataFrame(answers | {"image": images}), draft / path.name / "answers.csv")
+            write_csv(_history(result), draft / path.name / "curves.csv")
 
 
 def training_curves(results: dict[str, Result]) -> bytes:
@@ -34,7 +37,7 @@ def training_curves(results: dict[str, Result]) -> bytes:
     figure.subplots_adjust(left=0.05, right=0.99, bottom=0.18, top=0.88, wspace=0.25)
     for axes, (key, title) in zip(figure.subplots(1, len(curves)), curves.items(), strict=True):
         for role, result in results.items():
-            if key == "mask_loss" and role == "plain":
+            if key == "mask_loss" and role == "baseline":
                 continue
             line, colour = _history(result).set_index("step")[key], COLOURS[role]
             axes.plot(line, ".-", color=colour, label=role)

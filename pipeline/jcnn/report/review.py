@@ -39,7 +39,7 @@ def errors(evaluation: Evaluation, images: pd.DataFrame) -> Listing:
 
 
 def doubts(evaluation: Evaluation, images: pd.DataFrame) -> Listing:
-    own = images.iloc[: len(evaluation.source.dataset)]
+    own = images.iloc[: len(evaluation.loader.dataset)]
     doubtful = own[(own["label_doubt"] > DOUBTFUL) & (own["suggested_label"] != own["label"])]
     ranked = doubtful.sort_values("label_doubt", ascending=False, kind="stable")
     captions = [
@@ -51,21 +51,21 @@ def doubts(evaluation: Evaluation, images: pd.DataFrame) -> Listing:
 
 def unsure_masks(evaluation: Evaluation) -> list[Item]:
     """Return the training images whose estimated masks are least sure, with their outlines."""
-    source, dataset = evaluation.source, evaluation.source.dataset
+    loader, dataset = evaluation.loader, evaluation.loader.dataset
     rows = selection.split_rows(dataset, "train")
-    rows = rows[(source.located & ~source.evidence.drawn)[rows]]
+    rows = rows[(loader.located & ~loader.evidence.drawn)[rows]]
     return [
         Item(
             dataset.manifest["image"][row],
             evaluation.guided.model.spec.name(dataset.targets[row]),
-            gallery.draw(*gallery.pixels_and_mask(source, row)),
+            gallery.draw(*gallery.pixels_and_mask(loader, row)),
         )
-        for row in rows[np.argsort(source.evidence.confidence[rows], kind="stable")][:MOST_MASKS]
+        for row in rows[np.argsort(loader.evidence.confidence[rows], kind="stable")][:MOST_MASKS]
     ]
 
 
 def _listing(evaluation: Evaluation, rows: np.ndarray, captions: list[str], most: int) -> Listing:
-    dataset = evaluation.source.dataset
+    dataset = evaluation.loader.dataset
 
     def thumbnail(row: int) -> Image.Image:
         pixels = dataset.images([row])[0][window(dataset.own_sizes[row].tolist(), dataset.size)]

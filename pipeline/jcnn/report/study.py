@@ -102,7 +102,8 @@ def _summary(results: Results) -> list[list[str]]:
     rows = [[*results.keys, *(SHOWN[key] for key in shown)]]
     for _, cells in results.table.groupby(np.array(results.variants), sort=False):
         values = [
-            str(v) if pd.notna(v) else "plain" for v in cells[results.keys].astype(object).iloc[0]
+            str(v) if pd.notna(v) else "baseline"
+            for v in cells[results.keys].astype(object).iloc[0]
         ]
         rows.append([*values, *(_spread(cells[key].dropna()) for key in shown)])
     return rows

@@ -36,20 +36,22 @@ def is_grid(table: pd.DataFrame, keys: list[str]) -> bool:
 
 def mask_worth(table: pd.DataFrame) -> list[str]:
     """Return a sentence for each mask count. Nothing is extrapolated beyond the sizes tried."""
-    plain = table[table[MASKS] == 0]
-    if plain[SIZE].nunique() < 2:
+    baseline = table[table[MASKS] == 0]
+    if baseline[SIZE].nunique() < 2:
         return ["Without cells that have no masks, at two sizes or more, a mask has no price."]
     return [
-        f"With {count:,} masks, {_worth(int(count), cells, plain)}."
+        f"With {count:,} masks, {_worth(int(count), cells, baseline)}."
         for count, cells in table[table[MASKS] > 0].astype({MASKS: int}).groupby(MASKS)
     ]
 
 
-def _worth(masks: int, cells: pd.DataFrame, plain: pd.DataFrame) -> str:
-    pairs = cells.merge(plain, on=[SIZE, "seed"], suffixes=("", "_plain"))
+def _worth(masks: int, cells: pd.DataFrame, baseline: pd.DataFrame) -> str:
+    pairs = cells.merge(baseline, on=[SIZE, "seed"], suffixes=("", "_baseline"))
     if pairs[SIZE].nunique() < 2:
         return "too few cells finished to tell"
-    gain, low, high = student_mean(100 * (pairs["accuracy"] - pairs["accuracy_plain"]).to_numpy())
+    gain, low, high = student_mean(
+        100 * (pairs["accuracy"] - pairs["accuracy_baseline"]).to_numpy()
+    )
     interval = f"95% interval over cells {low:.1f} to {high:.1f}"
     change = f"accuracy changes by {gain:+.1f} points ({interval})"
     if high < 0:
@@ -58,7 +60,7 @@ def _worth(masks: int, cells: pd.DataFrame, plain: pd.DataFrame) -> str:
         return f"{change}, so no worth in images can be shown"
 
     fewest, most = int(pairs[SIZE].min()), int(pairs[SIZE].max())
-    guided, goal = Curve.fit(pairs, "accuracy"), Curve.fit(pairs, "accuracy_plain").at(most)
+    guided, goal = Curve.fit(pairs, "accuracy"), Curve.fit(pairs, "accuracy_baseline").at(most)
     if guided.at(fewest) >= goal:
         return (
             f"{change}. {fewest:,} images with them beat {most:,} without, so one mask is worth "

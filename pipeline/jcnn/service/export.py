@@ -42,9 +42,9 @@ def prepare(path, height={0}, width={1}):
         image.paste(layer, mask=layer)
     image = image.convert("RGB").resize(size, Image.BILINEAR, reduced and reduced[1], 3)
     image = image.transpose(UPRIGHT[turn]) if turn in UPRIGHT else image
-    canvas = Image.new("RGB", (width, height))
-    canvas.paste(image, ((width - image.width) // 2, (height - image.height) // 2))
-    return np.asarray(canvas, np.float32).transpose(2, 0, 1)[None] / 255
+    fitted = Image.new("RGB", (width, height))
+    fitted.paste(image, ((width - image.width) // 2, (height - image.height) // 2))
+    return np.asarray(fitted, np.float32).transpose(2, 0, 1)[None] / 255
 '''
 
 

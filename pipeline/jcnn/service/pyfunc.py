@@ -23,9 +23,11 @@ class Refusal(MlflowException):
 
 class ImageClassifier(PythonModel):
     def load_context(self, context: Any) -> None:
+        from jcnn.device import choose_device
         from jcnn.models.classifier import Classifier
 
-        self.model = Classifier.load(context.artifacts["model"])
+        self.model, self.device = Classifier.load(context.artifacts["model"]), choose_device()
+        self.device.place(self.model)
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         from jcnn.errors import DataError
@@ -33,7 +35,7 @@ class ImageClassifier(PythonModel):
 
         heatmap = bool((params or {}).get("heatmap"))
         try:
-            return answer(self.model, list(model_input["image"]), heatmap=heatmap)
+            return answer(self.model, self.device, list(model_input["image"]), heatmap=heatmap)
         except DataError as error:
             raise Refusal(str(error)) from None
 

@@ -12,10 +12,10 @@ import pandas as pd
 from PIL import Image
 
 from jcnn.data import images
-from jcnn.device import choose_device
+from jcnn.device import Device
 from jcnn.errors import DataError
-from jcnn.evaluation.predict import predict
-from jcnn.explain.gradcam import canvas_heat
+from jcnn.evaluation.predict import classify
+from jcnn.explain.gradcam import input_heat
 from jcnn.intake.frames import read_header
 from jcnn.intake.photos import read_fitted
 from jcnn.models.classifier import Classifier
@@ -23,7 +23,9 @@ from jcnn.models.classifier import Classifier
 MOST_IMAGES = 1000
 
 
-def answer(model: Classifier, contents: list[bytes], *, heatmap: bool) -> pd.DataFrame:
+def answer(
+    model: Classifier, device: Device, contents: list[bytes], *, heatmap: bool
+) -> pd.DataFrame:
     """Return a row an image, with the columns of `predict` and, on request, `heatmap`."""
     if len(contents) > MOST_IMAGES:
         raise DataError(f"A request may hold {MOST_IMAGES} images. Send the others in another.")
@@ -33,13 +35,13 @@ def answer(model: Classifier, contents: list[bytes], *, heatmap: bool) -> pd.Dat
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(_decoded(content or b""))
         try:
-            table = predict(model, paths).drop(columns="image")
+            table = classify(model, device, paths).table().drop(columns="image")
         except DataError as error:
             raise DataError(str(error).replace(folder + os.sep, "")) from None
         if len(table) != len(paths):
             raise DataError("A file holds several slices. Send each slice as an image of its own.")
         if heatmap:
-            table["heatmap"] = [_heatmap(model, path) for path in paths]
+            table["heatmap"] = [_heatmap(model, device, path) for path in paths]
     return table
 
 
@@ -51,11 +53,11 @@ def _decoded(content: bytes) -> bytes:
         return content
 
 
-def _heatmap(model: Classifier, path: Path) -> str:
+def _heatmap(model: Classifier, device: Device, path: Path) -> str:
     """Return the answer's Grad-CAM as a grey PNG in base64, in the image's own proportions."""
     size = model.spec.size
     ((_, pixels),) = read_fitted(path, size, model.spec.grey_scale)
-    heat = canvas_heat(model, np.asarray(pixels), choose_device())
+    heat = input_heat(model, np.asarray(pixels), device)
     grey = (255 * heat[images.window(read_header(path).size, size)]).round().astype(np.uint8)
     Image.fromarray(grey).save(file := io.BytesIO(), "PNG")
     return base64.b64encode(file.getvalue()).decode()

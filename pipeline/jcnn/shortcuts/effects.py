@@ -10,8 +10,7 @@ import torch
 from jcnn import intervals
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
-from jcnn.data.source import chunks
-from jcnn.device import to_unit_range
+from jcnn.device import chunks, to_unit_range
 from jcnn.intervals import Estimate, rounded
 from jcnn.shortcuts.audit import Answer, Flip
 from jcnn.shortcuts.scan.findings import Finding
@@ -185,10 +184,7 @@ def _whole(change: Intervention) -> Intervention:
 
 
 def _in_order(dataset: Dataset, side: list[int], allowed: np.ndarray) -> np.ndarray:
-    """Shuffle the rows, so that every beginning has the classes in turn."""
-    rows = np.intersect1d(side, allowed).astype(int)
-    rows = rows[np.argsort(selection.lots(dataset, rows, 0))]
-    return rows[selection.in_turns(selection.strata(dataset.targets)[rows])]
+    return selection.shuffled(dataset, np.intersect1d(side, allowed).astype(int))
 
 
 def _name(finding: Finding) -> str:

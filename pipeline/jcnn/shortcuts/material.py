@@ -13,7 +13,7 @@ from jcnn.adapters.model import AnyModel
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Quality
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.device import Device
 from jcnn.models.classifier import Classifier
 from jcnn.shortcuts.audit import Answer, Audit, Material, run_audit
@@ -25,47 +25,48 @@ MARKED = "A swap of the marked artefacts"
 UNMASKED = "The background: no mask says where the object is"
 WANTED_A_CLASS = 50
 MOST_SUBJECTS = 300
-SUREST_SUBJECTS, SUREST_DONORS = 0.8, 0.5  # Shares of each class, by the estimator's confidence.
+SUREST_SUBJECTS, SUREST_SOURCES = 0.8, 0.5  # Shares of each class, by the estimator's confidence.
 
 
-def held_out_material(source: Source, *, artefacts: bool = False) -> Material:
+def held_out_material(loader: Loader, *, artefacts: bool = False) -> Material:
     """Take test images, with validation ones where a class has few, and training backgrounds.
 
-    Where the data set is not split, any image may be moved, and any may lend its background.
+    Where the data set is not split, any image may be moved, and any may be a background source.
 
     Args:
         artefacts: Swap the marked artefacts, and not the backgrounds.
     """
-    dataset, evidence = source.dataset, source.evidence
-    kinds, known = selection.strata(dataset.targets), source.located | source.clear | artefacts
+    dataset, evidence = loader.dataset, loader.evidence
+    kinds = selection.strata(dataset.targets)
+    known = loader.located | ((loader.without_evidence | artefacts) & evidence.covered)
     train, val, test = (
         rows[known[rows]]
         for rows in (selection.split_rows(dataset, split) for split in ("train", "val", "test"))
     )
     if (dataset.manifest["split"] == "train").all():
         train, test = test, train
-    lots = selection.lots(dataset, np.arange(len(dataset)), 0)
-    subjects, reserve, donors = [], [], []
+    lots = dataset.lots()
+    subjects, reserve, sources = [], [], []
     most = max(2, MOST_SUBJECTS // (kinds.max() + 1))
-    for kind in np.unique(kinds):
+    for kind in np.unique(kinds[known]) if known.any() else kinds[:1]:
         own_train, own_val, own_test = (rows[kinds[rows] == kind] for rows in (train, val, test))
         held_out = own_test if len(own_test) >= WANTED_A_CLASS else np.append(own_test, own_val)
         sure = _surest(held_out, evidence.confidence, SUREST_SUBJECTS)
         subjects.append(sure[np.argsort(lots[sure])][:most])
         spare = _surest(own_train, evidence.confidence, SUREST_SUBJECTS)
         reserve.append(spare[: most - len(subjects[-1])])
-        lenders = own_train if len(own_train) else held_out
-        donors.append(_surest(lenders, evidence.confidence, SUREST_DONORS))
-    exact, reserves = evidence.drawn | source.clear, np.concatenate(reserve)
-    estimated = not exact[np.concatenate(subjects + donors)].all()
+        pool = own_train if len(own_train) else held_out
+        sources.append(_surest(pool, evidence.confidence, SUREST_SOURCES))
+    exact, reserves = evidence.drawn | loader.without_evidence, np.concatenate(reserve)
+    estimated = not exact[np.concatenate(subjects + sources)].all()
     summary = evidence.summary
     quality = (summary.quality or UNMEASURED) if summary.drawn or not summary.estimator else UNDRAWN
     if artefacts:
         estimated, quality = True, summary.marks_quality or UNMEASURED
     is_probed = summary.drawn and evidence.probe and not any(summary.margins) and not artefacts
     return (Material.of_artefacts if artefacts else Material.of)(
-        source,
-        np.concatenate(donors),
+        loader,
+        np.concatenate(sources),
         classes=dataset.classes,
         units=dataset.manifest["unit"].to_numpy(),
         multilabel=dataset.multilabel,
@@ -76,12 +77,12 @@ def held_out_material(source: Source, *, artefacts: bool = False) -> Material:
     )
 
 
-def run_swaps(answers: Sequence[Answer], source: Source) -> list[Audit]:
+def run_swaps(answers: Sequence[Answer], loader: Loader) -> list[Audit]:
     """Swap backgrounds and any marked artefacts. The figures are of the first that can be done."""
-    audits = run_audit(answers, held_out_material(source))
-    if not source.evidence.summary.marks_found:
+    audits = run_audit(answers, held_out_material(loader))
+    if not loader.evidence.summary.marks_found:
         return audits
-    of_marks = run_audit(answers, held_out_material(source, artefacts=True))
+    of_marks = run_audit(answers, held_out_material(loader, artefacts=True))
     return [
         replace(audit, others=(marks.swap,), searched=(MARKED,))
         if audit.images
@@ -93,7 +94,7 @@ def run_swaps(answers: Sequence[Answer], source: Source) -> list[Audit]:
 def answering(
     model: Classifier | AnyModel, dataset: Dataset, device: Device, *, soft: bool = False
 ) -> Answer:
-    """Adapt a model to a data set's canvas and classes. A class that it lacks is never answered.
+    """Adapt a model to a data set's size and classes. A class that it lacks is never answered.
 
     Args:
         soft: Give probabilities, and not the answers.
@@ -104,12 +105,12 @@ def answering(
     preprocessing = opened.preprocessing
     is_its_input = (preprocessing.resize, preprocessing.size) == ("fit", dataset.size)
 
-    def picture(canvas: Tensor, row: int) -> Tensor:
-        """A foreign model has never seen the canvas: neither its black bars nor its scale."""
+    def picture(fitted: Tensor, row: int) -> Tensor:
+        """A foreign model has never seen a fitted image: neither its bars nor its scale."""
         if is_its_input:
-            return canvas
+            return fitted
         height, width = dataset.own_sizes[row].tolist()
-        inner = unpadded(canvas, (height, width))
+        inner = unpadded(fitted, (height, width))
         if preprocessing.size:
             return inner
         return resize(inner, preprocessing.reading_size((height, width)))

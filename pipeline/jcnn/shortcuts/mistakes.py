@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.shortcuts.audit import Answer, run_audit
 from jcnn.shortcuts.material import held_out_material
 from jcnn.shortcuts.verdict import Check, judge_mistakes
@@ -17,24 +17,27 @@ FEWEST_MISTAKES, LEAST_SHARE = 8, 0.1
 MOST_SUBJECTS = 100
 
 
-def swap_with_mistakes(answer: Answer, said: np.ndarray, source: Source) -> Check | None:
+def swap_with_mistakes(answer: Answer, said: np.ndarray, loader: Loader) -> Check | None:
     """Paste rightly answered objects on the backgrounds of wrongly answered images.
 
     Args:
         said: The answers to all rows as they are, (rows, classes).
     """
-    targets, usable = source.dataset.targets, (source.located | source.clear) & said.any(1)
+    targets, usable = (
+        loader.dataset.targets,
+        (loader.located | loader.without_evidence) & said.any(1),
+    )
     wrong = usable & (said != targets).any(1)
-    if source.dataset.multilabel or wrong.sum() < max(FEWEST_MISTAKES, LEAST_SHARE * usable.sum()):
+    if loader.dataset.multilabel or wrong.sum() < max(FEWEST_MISTAKES, LEAST_SHARE * usable.sum()):
         return None
-    # A class that is seldom the wrong answer lends its own backgrounds too.
+    # A class that is seldom the wrong answer gives its own backgrounds too.
     seldom = said[:, said[wrong].sum(0) < FEWEST_MISTAKES].any(1)
-    material = held_out_material(source)
+    material = held_out_material(loader)
     right = material.subjects[(usable & ~wrong)[material.subjects]]
     material = replace(
         material,
         targets=np.where(wrong[:, None], said, targets),
-        donors=np.flatnonzero(wrong | (usable & seldom)),
+        sources=np.flatnonzero(wrong | (usable & seldom)),
         subjects=right[np.argsort(material.lots[right])][:MOST_SUBJECTS],
     )
     (audit,) = run_audit([answer], material)

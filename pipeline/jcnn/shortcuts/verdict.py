@@ -72,7 +72,7 @@ def judge(
 
 
 def judge_mistakes(gap: Estimate) -> Check | None:
-    """Mistakes lend the hardest backgrounds, so only a wide gap says anything."""
+    """Mistakes have the hardest backgrounds, so only a wide gap says anything."""
     if gap.low <= ALARM_MISTAKES_GAP:
         return None
     loss = _points(gap, "accuracy")

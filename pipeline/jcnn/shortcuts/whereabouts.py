@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.intervals import Z
 from jcnn.shortcuts.scan.findings import Finding
 from jcnn.shortcuts.scan.interventions import MoveMark, ShiftQuality
@@ -15,19 +15,19 @@ MOST_OF_EVIDENCE = 0.5
 FAINT = 0.4  # Of the difference that the edit makes.
 
 
-def is_the_evidence(finding: Finding, source: Source) -> bool:
+def is_the_evidence(finding: Finding, loader: Loader) -> bool:
     """Whether a mark covers most of the masked evidence, as a printed digit or a defect can."""
     change = finding.intervention
-    if not isinstance(change, MoveMark) or not len(rows := _located(change.removable, source)):
+    if not isinstance(change, MoveMark) or not len(rows := _located(change.removable, loader)):
         return False
-    scenes = source.scenes(rows)
-    erased = change.remove(scenes.images, rows, source.dataset).changed
+    scenes = loader.scenes(rows)
+    erased = change.remove(scenes.images, rows, loader.dataset).changed
     evidence, mark = scenes.any_evidence(), (erased != scenes.images).any(1, keepdim=True)
     covered = (evidence & mark).sum((1, 2, 3)) / evidence.sum((1, 2, 3))
     return bool(covered.median() >= MOST_OF_EVIDENCE)
 
 
-def is_in_the_background(finding: Finding, source: Source) -> bool:
+def is_in_the_background(finding: Finding, loader: Loader) -> bool:
     """Whether a swap moves all of a finding.
 
     Blue backdrops make a "cold cast" too. Its edit would then tint the evidence, which no image of
@@ -35,12 +35,12 @@ def is_in_the_background(finding: Finding, source: Source) -> bool:
     """
     if not isinstance(change := finding.intervention, ShiftQuality):
         return finding.kind == "scenery"
-    sides = _located(change.removable, source), _located(change.addable, source)
+    sides = _located(change.removable, loader), _located(change.addable, loader)
     if min(map(len, sides)) < 2:
         return False
-    carriers, others = map(source.scenes, sides)
-    removed = change.remove(carriers.images, sides[0], source.dataset).changed
-    added = change.add(others.images, sides[1], source.dataset).changed
+    carriers, others = map(loader.scenes, sides)
+    removed = change.remove(carriers.images, sides[0], loader.dataset).changed
+    added = change.add(others.images, sides[1], loader.dataset).changed
     with_it, without = (_look(one.images, one.any_evidence()) for one in (carriers, others))
     raised = _look(added, others.any_evidence()) - without
     lowered = with_it - _look(removed, carriers.any_evidence())
@@ -51,9 +51,9 @@ def is_in_the_background(finding: Finding, source: Source) -> bool:
     return bool(high.mean() - low.mean() + Z * error < FAINT * edit @ edit)
 
 
-def _located(side: list[int], source: Source) -> np.ndarray:
+def _located(side: list[int], loader: Loader) -> np.ndarray:
     rows = np.array(side, int)
-    return rows[source.located[rows]][:COMPARED]
+    return rows[loader.located[rows]][:COMPARED]
 
 
 def _look(images: Tensor, evidence: Tensor) -> Tensor:

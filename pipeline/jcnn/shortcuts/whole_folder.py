@@ -10,8 +10,7 @@ from jcnn.config import Settings
 from jcnn.data import selection
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
-from jcnn.data.source import chunks
-from jcnn.device import choose_device
+from jcnn.device import choose_device, chunks
 from jcnn.masks.object_finder import ObjectFinder
 from jcnn.masks.propagate import propagate
 from jcnn.planning.make import make_plan

@@ -37,9 +37,9 @@ def run_cell(cell: Cell) -> None:
     model, yardstick = _model(cell, cell.plan, dataset), _masks(cell, cell.yardstick, dataset)
     evaluation = evaluate(cell.settings, cell.plan, dataset, yardstick, model, model)
     with files.atomic(cell.folder / "heatmaps.png") as draft:
-        heatmap_strip(model, evaluation.source).save(draft)
+        heatmap_strip(model, evaluation.loader).save(draft)
     if cell.robustness:
-        files.write_json(cell.folder / ROBUSTNESS, measure_robustness(model, evaluation.source))
+        files.write_json(cell.folder / ROBUSTNESS, measure_robustness(model, evaluation.loader))
     figures, result = evaluation.metrics()["guided"], evaluation.guided
     estimates = {"accuracy": result.scores.accuracy, "swapped_accuracy": result.audit.other_class}
     for name, one in estimates.items():

@@ -24,7 +24,7 @@ MOST_CELLS = 10_000
 EACH_CLASS, MOST_CLASSES = "each", 5
 SIZE, MASKS, MASK_CLASSES = "data.train_size", "data.mask_count", "data.mask_classes"
 ALL_MASKS = {SIZE: None, MASKS: None, MASK_CLASSES: None, "data.mask_kind": "exact"}
-PLAIN = "plain"
+BASELINE = "baseline"
 WORKER = "jcnn.studies.cell"
 FIGURES, ROBUSTNESS = "figures.json", "robustness.json"
 GUIDANCE = ("method", "alpha", "guidance.", "data.mask_")  # Settings, by how their keys begin.
@@ -37,7 +37,7 @@ class Cell:
     Attributes:
         folder: Where its outcome is kept. Cells that would do the same work share one.
         data: The converted data set, or an experiment's source.
-        is_reference: Whether it is the plain model that jcnn adds to compare the others with.
+        is_reference: Whether it is the baseline model that jcnn adds to compare the others with.
         yardstick: The masks that every cell of the study is judged by.
     """
 
@@ -64,7 +64,7 @@ class Cell:
 
     @property
     def variant(self) -> str:
-        return f"{PLAIN * self.is_reference} {_variant(self.varied)}".strip()
+        return f"{BASELINE * self.is_reference} {_variant(self.varied)}".strip()
 
     @property
     def name(self) -> str:
@@ -109,8 +109,8 @@ def list_cells(study: Study) -> list[Cell]:
         raise SettingsError(f"{study.file} has {count:,} cells. Keep it to {MOST_CELLS:,}.")
     cells = []
     for seed, varied in itertools.product(study.seeds, _variants(vary)):
-        plain = {} if varied.keys() == vary.keys() else {"method": "cnn"}
-        settings = study.settings({**varied, **plain, "seed": seed})
+        baseline = {} if varied.keys() == vary.keys() else {"method": "cnn"}
+        settings = study.settings({**varied, **baseline, "seed": seed})
         folder, dataset = data_of(settings)
         on_data = {key: value for key, value in varied.items() if key.startswith("data.")}
         try:
@@ -124,7 +124,7 @@ def list_cells(study: Study) -> list[Cell]:
         cells.append(
             Cell(
                 varied=varied,
-                is_reference=bool(plain),
+                is_reference=bool(baseline),
                 settings=settings,
                 folder=_folder(work),
                 home=layout.home(),

@@ -13,7 +13,7 @@ from jcnn.config import Section, Settings
 from jcnn.errors import SettingsError, suggest
 from jcnn.tracking.receipts import Receipt
 
-PRESETS = "presets"
+PRESETS_FILE = "presets"
 NAME = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
 Experiment = Literal["ace-digits", "ace-imagenet"]
 
@@ -86,7 +86,7 @@ def receipt_of(study: Study) -> Receipt:
 
 def available() -> dict[str, Path]:
     paths = sorted(path for path in layout.STUDIES.glob("*") if path.suffix in (".yaml", ".yml"))
-    return {path.stem: path for path in paths if path.stem not in (PRESETS, "dvc")}
+    return {path.stem: path for path in paths if path.stem not in (PRESETS_FILE, "dvc")}
 
 
 def read_definition(file: Path) -> Definition:
@@ -147,7 +147,7 @@ def _presets(asked: list[str]) -> tuple[list[str], dict[str, Any]]:
     """Return the presets in their file's order, and what they set. `a+b` holds if both do."""
     if not asked:
         return [], {}
-    file = layout.STUDIES / f"{PRESETS}.yaml"
+    file = layout.STUDIES / f"{PRESETS_FILE}.yaml"
     entries = config.read_mapping(file)
     known = [name for name in map(str, entries) if NAME.fullmatch(name)]
     for name in asked:

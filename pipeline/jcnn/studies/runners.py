@@ -1,10 +1,7 @@
 """Run cells in local processes or on a Ray cluster, and say how each one ended."""
 
-import logging
 import multiprocessing
 import os
-import threading
-import time
 import traceback
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
@@ -14,14 +11,14 @@ from queue import SimpleQueue
 
 from jcnn import layout
 from jcnn.config import Settings
-from jcnn.errors import JcnnError, exit_on_error
+from jcnn.data.parallel import end_with_parent
+from jcnn.errors import exit_on_error
 from jcnn.studies.cells import Cell
 
 Ending = tuple[Cell, str | None]
 """A cell, and why it failed if it did."""
 
 MOST_CPU_WORKERS = 8  # Each holds PyTorch and a model, so further cores go to threads.
-RAY_RETRIES = 3
 DIED = "Its process died, perhaps for lack of memory. Lower study.workers or train.batch_size."
 
 
@@ -104,37 +101,15 @@ def _enter(variables: dict[str, str]) -> None:
     end_with_parent()
 
 
-def end_with_parent() -> None:
-    """Exit if the process that started this one is killed, and leave no orphan holding locks."""
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 def _on_ray(cells: list[Cell], settings: Settings) -> Iterator[Ending]:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    from jcnn import cluster
+
+    ray, gpus = cluster.connect(settings)
     try:
-        import ray
-    except ImportError:
-        raise JcnnError("study.ray needs Ray. Install jcnn with its `cluster` extra.") from None
-    try:
-        ray.init(settings.study.ray, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-        raise JcnnError(
-            f"No Ray cluster at {settings.study.ray} takes the study: {error}\n"
-            "Start one with `ray start --head`, or set study.ray to null."
-        ) from None
-    try:
-        gpus = ray.cluster_resources().get("GPU", 0) if settings.train.device != "cpu" else 0
         workers = settings.study.workers
         cells_a_gpu = -(-workers // gpus) if gpus and workers != "auto" else 1
         # Ray runs the cell again if its worker dies, and training then resumes.
-        options = {"num_gpus": bool(gpus) / cells_a_gpu, "max_retries": RAY_RETRIES}
+        options = {"num_gpus": bool(gpus) / cells_a_gpu, "max_retries": cluster.RETRIES}
         task = ray.remote(attempt).options(**options)
         waiting = {task.remote(cell): cell for cell in cells}
         while waiting:

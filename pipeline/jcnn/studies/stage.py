@@ -10,7 +10,7 @@ from jcnn import config, files, layout
 from jcnn.errors import SettingsError
 from jcnn.project import history
 from jcnn.studies import datasets
-from jcnn.studies.definition import PRESETS, Study, receipt_of
+from jcnn.studies.definition import PRESETS_FILE, Study, receipt_of
 from jcnn.tracking import store
 
 PIPELINE = layout.STUDIES / "dvc.yaml"
@@ -52,7 +52,7 @@ def preview(study: Study) -> list[str]:
 
 
 def stage_of(study: Study) -> dict[str, Any]:
-    presets = layout.STUDIES / f"{PRESETS}.yaml"
+    presets = layout.STUDIES / f"{PRESETS_FILE}.yaml"
     deps = [study.file, presets, Path("stages/study.py"), layout.PARAMS, layout.STAMP]
     if on_project_files := _on_project_files(study):
         deps += [layout.DATASET, layout.VALIDATION]

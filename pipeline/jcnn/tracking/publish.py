@@ -103,7 +103,7 @@ def _log(registry: Registry, folder: Path, key: str, commit: str, name: str | No
             mlflow.log_artifact(str(folder / path))
         params = (folder / layout.PARAMS).read_text("utf-8")
         mlflow.log_text(store.without_password(params), "params.yaml")
-        number = _log_model(models["guided"], registry.name)
+        number = log_model(models["guided"], registry.name)
     return Version(number, registry.client.get_run(run.info.run_id))
 
 
@@ -161,7 +161,7 @@ def _verdicts(metrics: dict[str, Any]) -> dict[str, str]:
     return {f"{role}.uses_shortcut": words[metrics[role]["uses_shortcut"]] for role in MODELS}
 
 
-def _log_model(folder: Path, name: str) -> str:
+def log_model(folder: Path, name: str) -> str:
     """Register a model with jcnn's own source, so that it loads wherever torch does."""
     from importlib import metadata
 

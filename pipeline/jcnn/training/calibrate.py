@@ -37,8 +37,8 @@ def calibrate(
     """Write the model folder `trained` to `out`, with thresholds if a recall is asked for."""
     model, device = Classifier.load(trained), choose_device(plan.device)
     use_store(model, dataset.cache_dir, device)
-    spec, val = model.spec, selection.split_rows(dataset, "val")
-    logits, held_out = (part.cpu() for part in outputs(model, dataset, val, device))
+    spec, val = model.spec, selection.for_calibration(dataset, selection.split_rows(dataset, "val"))
+    logits, held_out = outputs(model, dataset, val, device)
     targets = dataset.targets[val]
     spec.temperature = fit_temperature(logits.numpy(), targets, multilabel=spec.multilabel)
     if recall is not None:
@@ -48,7 +48,7 @@ def calibrate(
         )
 
     rows = _described(dataset, np.array(plan.rows))
-    embeddings = outputs(model, dataset, rows, device)[1].cpu()
+    embeddings = outputs(model, dataset, rows, device)[1]
     units = dataset.manifest["unit"].to_numpy()[rows]
     model.familiarity, spec.familiar = fit_familiarity(embeddings, units, held_out)
     with files.atomic(out) as draft:
@@ -75,6 +75,5 @@ def fit_familiarity(
 
 def _described(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """Take the classes in turn, so that a rare one is familiar too."""
-    rows = rows[np.argsort(selection.lots(dataset, rows, 0))]
     count = np.clip(DESCRIBED_A_CLASS * len(dataset.classes), FEWEST_DESCRIBED, MOST_DESCRIBED)
-    return rows[selection.in_turns(selection.strata(dataset.targets)[rows])][:count]
+    return selection.shuffled(dataset, rows)[:count]

@@ -90,7 +90,7 @@ def predict(model: Classifier, view: Batches) -> tuple[Tensor, Tensor]:
     """Return the probabilities and the targets of a view's rows, on the host."""
     probabilities, targets = [], []
     for batch in view.in_order():
-        logits = model.infer(batch.images, view.source.device).logits
+        logits = model.infer(batch.images, view.loader.device).logits
         probabilities.append(model.probabilities(logits))
         targets.append(batch.targets)
     return torch.cat(probabilities).cpu(), torch.cat(targets).cpu()

@@ -1,16 +1,20 @@
 """Remove directions from frozen features, so that a linear head cannot read them."""
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
 
 MOST_DIRECTIONS = 32
+ROWS_AT_ONCE = 1_000
 WEAKEST = 1e-3  # Beside the strongest direction. What is weaker is rounding.
 
 
-def erase(vectors: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """Return the vectors less their parts in the span of these directions, (count, length)."""
+def erase(vectors: np.ndarray, directions: np.ndarray) -> None:
+    """Take from the vectors their parts along these directions, (count, length), in place."""
     _, strengths, basis = np.linalg.svd(directions, full_matrices=False)
     basis = basis[strengths > max(WEAKEST * strengths[0], 1e-9)][:MOST_DIRECTIONS]
-    return np.asarray(vectors - vectors @ basis.T @ basis, vectors.dtype)
+    for part in np.array_split(vectors, -(-len(vectors) // ROWS_AT_ONCE)):
+        part -= part @ basis.T @ basis
 
 
 def group_directions(
@@ -20,8 +24,14 @@ def group_directions(
 
     Between classes, a shift could be the class's own, so a group with one class gives none.
     """
-    classes, members = (np.unique(c)[:, None] == c for c in (kinds, groups))
-    mixed = members[((members.astype(float) @ classes.T) > 0).sum(1) > 1]
-    by_class = classes * weights / (classes @ weights)[:, None]
-    unexplained = mixed - mixed @ by_class.T @ classes
-    return np.asarray((unexplained * weights) @ vectors) if len(mixed) else 0 * vectors[:1]
+    table = pd.DataFrame({"kind": kinds, "group": groups})
+    mixed = table.groupby("group")["kind"].nunique().loc[lambda count: count > 1].index
+    if not len(mixed):
+        return 0 * vectors[:1]
+
+    def sums(by: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return np.asarray(csr_array((weights.astype(values.dtype), (by, table.index))) @ values)
+
+    kinds = pd.factorize(kinds)[0]
+    means = sums(kinds, vectors) / np.bincount(kinds, weights).astype(vectors.dtype)[:, None]
+    return np.asarray(sums(groups, vectors - means[kinds])[mixed])

@@ -9,7 +9,7 @@ import torch
 from jcnn.data import selection
 from jcnn.data.augment import Augmentation
 from jcnn.data.batches import Batches
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.device import images_a_batch
 from jcnn.models.backbones import create_backbone
 from jcnn.models.classifier import Classifier
@@ -21,26 +21,29 @@ LEAST_FEATURE_SIZE = 100.0  # Smaller features will grow, so they earn the head 
 
 
 class FineTune:
-    def __init__(self, plan: ModelPlan, spec: Spec, source: Source) -> None:
+    def __init__(self, plan: ModelPlan, spec: Spec, loader: Loader) -> None:
         self._tuning = tuning = plan.fine_tuning
         backbone = create_backbone(plan.backbone, pretrained=plan.pretrained, stages=tuning.stages)
         backbone.freeze(tuning.frozen_share, norms=tuning.frozen_norms)
         self.trainee = Classifier(spec, backbone)
         self._start = copy.deepcopy(backbone.state_dict()) if tuning.interpolation else {}
-        self.batches = _training_batches(plan, source)
+        self.batches = _training_batches(plan, loader)
         self.head_boost = 1.0
         if tuning.head_pace:
             self.head_boost = tuning.head_pace / self._feature_size() / plan.learning_rate
-        rows = selection.split_rows(source.dataset, "val")
-        self._val = Batches(source=source, rows=rows, seed=0, balance_groups=plan.balance_groups)
+        rows = selection.in_detail(loader.dataset, "val")
+        self._val = Batches(loader=loader, rows=rows, seed=0, balance_groups=plan.balance_groups)
 
     def validation(self) -> list[Batches]:
         """Validation images share any shortcut, so a model that swaps is also judged on swaps."""
         val, training = self._val, self.batches
-        if training.donors is None and training.artefact_donors is None:
+        if training.sources is None and training.artefact_sources is None:
             return [val]
-        donors, marks = training.donors, training.artefact_donors
-        return [val, replace(val, donors=donors, artefact_donors=marks, margins=training.margins)]
+        sources, marks = training.sources, training.artefact_sources
+        return [
+            val,
+            replace(val, sources=sources, artefact_sources=marks, margins=training.margins),
+        ]
 
     def finish(self, checkpoints: Checkpoints) -> Classifier:
         if self._tuning.interpolation:
@@ -50,28 +53,27 @@ class FineTune:
     @torch.no_grad()
     def _feature_size(self) -> float:
         """Return the sum of the head's inputs at a place. It differs tenfold between backbones."""
-        source, rows = self.batches.source, self.batches.rows
-        sample = rows[:: -(-len(rows) // images_a_batch(source.dataset.size))]
-        source.device.place(self.trainee.eval())
-        with source.device.autocast():
-            features = self.trainee.features(source.scenes(sample).images)
+        loader, rows = self.batches.loader, self.batches.rows
+        sample = rows[:: -(-len(rows) // images_a_batch(loader.dataset.size))]
+        loader.device.place(self.trainee.eval())
+        with loader.device.autocast():
+            features = self.trainee.features(loader.scenes(sample).images)
         return max(float(features.float().abs().sum(1).mean()), LEAST_FEATURE_SIZE)
 
 
-def _training_batches(plan: ModelPlan, source: Source) -> Batches:
+def _training_batches(plan: ModelPlan, loader: Loader) -> Batches:
     guidance, tuning, rows = plan.guidance, plan.fine_tuning, np.array(plan.rows)
-    tile = tuning.tile if guidance and guidance.propagate and source.located.any() else None
-    if not tile:  # Tiles are cut on the host.
-        source.keep_on_gpu()
-    known, summary = source.located | source.clear, source.evidence.summary
+    tile = tuning.tile if guidance and guidance.propagate and loader.located.any() else None
+    loader.keep_on_gpu()
+    known, summary = loader.located | loader.without_evidence, loader.evidence.summary
     swaps = guidance is not None and guidance.swap
     return Batches(
-        source=source,
+        loader=loader,
         rows=rows,
         seed=plan.seed,
         augmentation=Augmentation(**tuning.augmentation),
-        donors=rows[known[rows]] if swaps and summary.drawn else None,
-        artefact_donors=rows if swaps and summary.marked else None,
+        sources=rows[known[rows]] if swaps and summary.drawn else None,
+        artefact_sources=rows if swaps and summary.marked else None,
         margins=summary.margins,
         placement=Augmentation(**tuning.placement) if tuning.placement else None,
         tile=tile,

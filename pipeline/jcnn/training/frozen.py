@@ -1,5 +1,6 @@
 """What is particular to a frozen backbone: a head that starts out fitted to cached tokens."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,11 @@ from torch import nn
 from jcnn.data import selection
 from jcnn.data.batches import Batches
 from jcnn.data.features import FeatureStore
-from jcnn.data.source import Source
+from jcnn.data.loader import Loader
 from jcnn.models.classifier import Classifier
 from jcnn.models.looks import create_look
 from jcnn.models.spec import Spec
-from jcnn.models.token_heads import PeakHead, TokenHead
+from jcnn.models.token_heads import MeanHead, PeakHead, TokenHead
 from jcnn.plan import ModelPlan
 from jcnn.training import erasure
 from jcnn.training.checkpoints import Checkpoints
@@ -34,19 +35,22 @@ Linear = tuple[torch.Tensor, torch.Tensor]  # A weight and a bias.
 class FrozenFit:
     """Fits the head by logistic regression. The steps that follow train its maps alone."""
 
-    def __init__(self, plan: ModelPlan, spec: Spec, source: Source) -> None:
+    def __init__(self, plan: ModelPlan, spec: Spec, loader: Loader) -> None:
         assert plan.look is not None
-        dataset, rows = source.dataset, np.array(plan.rows)
+        dataset, fitted = loader.dataset, np.array(plan.rows)
+        rows, val_rows = (
+            selection.in_detail(dataset, "train", fitted),
+            selection.in_detail(dataset, "val"),
+        )
         look = create_look(
             plan.look, len(spec.classes), multilabel=spec.multilabel, pretrained=True
         )
         if look.first:
-            probe = source.evidence.probe.items()
+            probe = loader.evidence.probe.items()
             look.get_submodule("probe").load_state_dict({k: torch.tensor(v) for k, v in probe})
-        store = FeatureStore(look, dataset.cache_dir, source.device)
-        val_rows = selection.split_rows(dataset, "val")
+        store = FeatureStore(look, dataset.cache_dir, loader.device)
         natural = View(
-            source=source,
+            loader=loader,
             rows=rows,
             seed=plan.seed,
             store=store,
@@ -62,7 +66,7 @@ class FrozenFit:
         if swaps and plan.look.kind != "scored":
             self._training += natural.on_other_backgrounds(rows, MOST_SWAPS)
             self._validation += val.on_other_backgrounds(rows, MOST_VALIDATION_SWAPS)
-        if swaps and source.evidence.summary.marked:
+        if swaps and loader.evidence.summary.marked:
             self._exchanged = natural.with_exchanged_artefacts(rows, MOST_SWAPS)
             self._training += self._exchanged
             self._validation += val.with_exchanged_artefacts(rows, MOST_VALIDATION_SWAPS)
@@ -72,6 +76,8 @@ class FrozenFit:
         self.trainee.backbone = nn.Identity()  # So no checkpoint copies the frozen weights.
         head = self.trainee.head
         assert isinstance(head, TokenHead)
+        if isinstance(head, MeanHead):
+            self._training[0] = replace(natural, rows=fitted, pooled=True)
         self._fit(head, balance=plan.balance)
         # Adam steps by its rate whatever the weights' size, which the penalty moves a hundredfold.
         self.head_boost = float(head.project.weight.detach().square().mean().sqrt())
@@ -100,20 +106,24 @@ class FrozenFit:
         examples = _examples(head, self._validation, balance=True)
         val_vectors, val_targets, val_weights = map(torch.from_numpy, examples)
 
-        def fit(scale: np.ndarray, penalty: float) -> Linear:
-            read, weight = scale > 0, torch.zeros(targets.shape[1], len(scale))
-            scaled = erasure.erase((vectors * scale)[:, read], (nuisance * scale)[:, read])
-            weight[:, torch.from_numpy(read)], bias = fit_linear(
-                scaled, targets, penalty, multilabel=multilabel, weights=weights
-            )
-            return weight * torch.from_numpy(scale), bias
+        def fits(scale: np.ndarray) -> Iterator[Linear]:
+            read = scale > 0
+            scaled = vectors.compress(read, 1)
+            scaled *= scale[read]
+            erasure.erase(scaled, (nuisance * scale)[:, read])
+            for penalty in PENALTIES:
+                weight = torch.zeros(targets.shape[1], len(scale))
+                weight[:, torch.from_numpy(read)], bias = fit_linear(
+                    scaled, targets, penalty, multilabel=multilabel, weights=weights
+                )
+                yield weight * torch.from_numpy(scale), bias
 
         def brier(fitted: Linear) -> float:
             probabilities = self.trainee.probabilities(nn.functional.linear(val_vectors, *fitted))
             return float((((probabilities - val_targets.float()) ** 2).mean(1) * val_weights).sum())
 
         last, all_blocks = (
-            min((fit(scale, penalty) for penalty in PENALTIES), key=brier)
+            min(fits(scale), key=brier)
             for scale in _scales(vectors, len(self._look.encoder.depths))
         )
         chosen, halfway = last, ((last[0] + all_blocks[0]) / 2, (last[1] + all_blocks[1]) / 2)
@@ -124,7 +134,7 @@ class FrozenFit:
     def _nuisance(self, head: TokenHead, vectors: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the directions that the head must not read."""
         # A weight along what all patches share would act as a bias, and leave a class's map dark.
-        shared = np.average(vectors, 0, weights)
+        shared = (weights / weights.sum()).astype(vectors.dtype) @ vectors
         shared[: len(shared) // 2] = 0  # That half is the summary's.
         kinds = np.concatenate([view.kinds for view in self._training])
         groups = np.concatenate([view.groups for view in self._training])
@@ -146,8 +156,7 @@ def _scales(vectors: np.ndarray, blocks: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _vectors(head: TokenHead, view: View) -> np.ndarray:
-    tokens = view.store.batches(view.keys[view.rows])
-    return torch.cat([head.describe(part).cpu() for part in tokens]).numpy()
+    return torch.cat([head.describe(part).cpu() for part in view.tokens()]).numpy()
 
 
 def _examples(head: TokenHead, views: list[View], *, balance: bool) -> list[np.ndarray]:
@@ -155,7 +164,7 @@ def _examples(head: TokenHead, views: list[View], *, balance: bool) -> list[np.n
     parts = [
         (
             _vectors(head, view),
-            view.source.dataset.targets[view.rows],
+            view.loader.dataset.targets[view.rows],
             view.weights(balance=balance) * (SWAP_WEIGHT if place else 1),
         )
         for place, view in enumerate(views)

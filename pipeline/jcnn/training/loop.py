@@ -74,7 +74,7 @@ class Trainer:
         self._optimiser = torch.optim.AdamW(
             [{"params": group, "boost": boosts[is_head]} for is_head, group in groups.items()],
             weight_decay=0 if schedule.style == "paper" else 0.05,
-            fused=True,
+            fused=device.where.type != "meta",
         )
         self._scaler = torch.amp.GradScaler(enabled=device.precision == torch.float16)
         self.done = 0

@@ -12,15 +12,15 @@ def thresholds_for_recall(
     probabilities: np.ndarray,
     targets: np.ndarray,
     dataset: Dataset,
-    clear: list[str],
+    no_evidence: list[str],
 ) -> dict[str, float]:
     """Return a threshold for each sought class, from validation scores, (images, classes).
 
-    Every class is sought but the fallback: the `clear` classes, which hold no evidence, or else
+    Every class is sought but the fallback: the classes without evidence, or else
     the commonest. Multi-label data needs no fallback.
     """
     commonest = dataset.classes[int(dataset.targets.sum(0).argmax())]
-    fallback = [] if dataset.multilabel else clear or [commonest]
+    fallback = [] if dataset.multilabel else no_evidence or [commonest]
     return {
         name: _threshold(recall, scores[truth], scores[~truth])
         for name, scores, truth in zip(dataset.classes, probabilities.T, targets.T, strict=True)

@@ -109,7 +109,7 @@ class Scan(Record):
         unchecked: What could not be, and why.
         searched, tested: How many images suggested the candidates, and how many tested them.
         candidates: How many were tested.
-        size: The canvas on which the pixels were read.
+        size: The input size at which the pixels were read.
     """
 
     findings: list[Finding]

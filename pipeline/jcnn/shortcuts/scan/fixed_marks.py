@@ -13,7 +13,7 @@ from scipy import ndimage
 from skimage.morphology import disk
 from torch import Tensor
 
-from jcnn.data.source import chunks
+from jcnn.device import chunks
 from jcnn.shortcuts.scan import patterns, views
 from jcnn.shortcuts.scan.marks import Mark
 from jcnn.shortcuts.scan.search import ByRow, Search

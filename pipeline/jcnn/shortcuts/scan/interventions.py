@@ -61,7 +61,7 @@ class Stencil(Record):
 class Intervention(Record):
     """Both methods take and return images (batch, 3, H, W) in [0, 1], on any device.
 
-    The images are the `rows` of the scanned `dataset`, fitted to a canvas of any size, as
+    The images are the `rows` of the scanned `dataset`, fitted to any input size, as
     `dataset.at(size).images(rows)` gives them. Other rows' pixels are read from `dataset`, so pass
     it at that size. The same call always gives the same result.
 
@@ -112,8 +112,8 @@ class MoveMark(Intervention):
         return Pair(changed, torch.where(mark, picture, control))
 
     def _add(self, picture: Tensor, row: int, dataset: Dataset) -> Pair:
-        donor = _other(self.removable, row)
-        carrier, box = pictures.read(dataset, donor), self.boxes[donor]
+        source = _other(self.removable, row)
+        carrier, box = pictures.read(dataset, source), self.boxes[source]
         if self.stretches:
             carrier = pictures.resize(carrier, picture.shape[1:])
         blank = pictures.resize(
@@ -153,9 +153,11 @@ class SwapScenery(Intervention):
         return self._move(picture, row, dataset, self.removable, self.addable)
 
     def _move(self, picture: Tensor, row: int, dataset: Dataset, *sides: list[int]) -> Pair:
-        size, donors = picture.shape[1:], [_other(side, row) for side in sides]
-        scenes = torch.stack([pictures.resize(pictures.read(dataset, one), size) for one in donors])
-        theirs = torch.stack([self.objects[one].at(*size) for one in donors]) > 0.5
+        size, sources = picture.shape[1:], [_other(side, row) for side in sides]
+        scenes = torch.stack(
+            [pictures.resize(pictures.read(dataset, one), size) for one in sources]
+        )
+        theirs = torch.stack([self.objects[one].at(*size) for one in sources]) > 0.5
         backgrounds = swap.erase(swap.Scenes(scenes, theirs, torch.zeros_like(theirs)))
         own = sharpen(0.05 + 0.9 * self.objects[row].at(*size)[None], picture[None]) > 0.5
         return Pair(*swap.paste(picture, own, backgrounds))
@@ -165,7 +167,7 @@ class ShiftQuality(Intervention):
     """Shifts a quality of the picture to the other side's level. The control is the image itself.
 
     Attributes:
-        size: The canvas on which the amounts were measured.
+        size: The input size at which the amounts were measured.
     """
 
     kind: Literal["quality"] = "quality"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jcnn.data.dataset import Dataset
-from jcnn.data.threads import in_threads
+from jcnn.data.parallel import in_threads
 from jcnn.errors import listed
 from jcnn.intake import provenance
 from jcnn.intake.spare_columns import Column

@@ -1,4 +1,4 @@
-"""Images without the padding of their canvas, as (3, height, width) in [0, 1]."""
+"""Images without their padding, as (3, height, width) in [0, 1]."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,18 +17,18 @@ WHOLE: Box = (0, 0, 1, 1)
 
 
 def read(dataset: Dataset, row: int) -> Tensor:
-    canvas = to_unit_range(torch.from_numpy(dataset.images([row])))[0]
-    return unpadded(canvas, dataset.own_sizes[row]).contiguous()
+    fitted = to_unit_range(torch.from_numpy(dataset.images([row])))[0]
+    return unpadded(fitted, dataset.own_sizes[row]).contiguous()
 
 
 def each(dataset: Dataset, rows: np.ndarray) -> Iterator[Tensor]:
     return (read(dataset, row) for row in rows)
 
 
-def unpadded(canvas: Tensor, own_size: Sequence[int]) -> Tensor:
-    """Return a view of the part of a canvas (channels, H, W) that an image of this size fills."""
-    down, across = window(own_size, (canvas.shape[1], canvas.shape[2]))
-    return canvas[:, down, across]
+def unpadded(fitted: Tensor, own_size: Sequence[int]) -> Tensor:
+    """Return a view of the part of (channels, H, W) that an image of this size fills."""
+    down, across = window(own_size, (fitted.shape[1], fitted.shape[2]))
+    return fitted[:, down, across]
 
 
 def resize(maps: Tensor, size: Sequence[float]) -> Tensor:

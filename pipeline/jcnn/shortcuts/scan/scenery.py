@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from jcnn.data.source import chunks
+from jcnn.device import chunks
 from jcnn.masks.object_finder import MOST_IMAGES, ObjectFinder, mean_of
 from jcnn.shortcuts.scan import pictures
 from jcnn.shortcuts.scan.findings import Crop

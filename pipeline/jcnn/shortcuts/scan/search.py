@@ -40,7 +40,7 @@ class Search:
     def of(cls, dataset: Dataset) -> Self:
         units, targets = dataset.manifest["unit"].to_numpy(), dataset.targets
         kinds, largest = selection.strata(targets), np.argsort(-targets.sum(0), kind="stable")
-        order = np.argsort(selection.lots(dataset, np.arange(len(dataset)), 0))
+        order = np.argsort(dataset.lots())
         order = order[selection.in_turns(units[order])]  # One image of every unit comes first.
         leaders = order[: len(np.unique(units))]
         leaders = leaders[np.argsort(kinds[leaders], kind="stable")]

@@ -32,7 +32,7 @@ def scan_dataset(settings: Settings, dataset: Dataset) -> Scan:
 
 
 def first_look(settings: Settings, dataset: Dataset) -> tuple[Size, WholeLook | None]:
-    """Return the plan's canvas and look, whose features are then computed once for all steps.
+    """Return the plan's input size and look, whose features all steps then share.
 
     Where the plan has none, return those for objects, but no look that the settings keep from
     being downloaded.

@@ -2,6 +2,7 @@
 
 import math
 from collections import ChainMap
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -11,31 +12,31 @@ from jcnn.data import swap
 from jcnn.data.dataset import Dataset
 from jcnn.data.evidence import Evidence
 from jcnn.data.swap import Scenes
-from jcnn.device import Device, images_a_batch, to_bytes, to_unit_range
+from jcnn.device import Device, capacity, chunks, to_uint8, to_unit_range
 
-BACKGROUND_BYTES = 256 * 2**20
-
-
-def chunks(rows: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
-    step = images_a_batch(size)
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
+BACKGROUND_BYTES = 256 * 2**20  # On a CPU.
+SPOTS_AN_IMAGE, REMEMBERED_IMAGES = 1024, 20_000
 
 
-class Source:
+class Loader:
     """Loads rows of a data set, with their masks, as tensors on a device."""
 
     def __init__(self, dataset: Dataset, evidence: Evidence, device: Device) -> None:
         self.dataset, self.evidence, self.device = dataset, evidence, device
         self.located = np.asarray(evidence.located().any(1))
         without = [dataset.classes.index(name) for name in evidence.summary.no_evidence]
-        self.clear = np.delete(dataset.targets, without, axis=1).sum(1) == 0
+        self.without_evidence = np.delete(dataset.targets, without, axis=1).sum(1) == 0
         """True for the images that hold no evidence at all."""
         self._resident: tuple[Tensor, Tensor] | None = None
         self._erased: dict[int, Tensor] = {}
+        self._spots = lru_cache(REMEMBERED_IMAGES)(self._find_spots)
+
+    def chunks(self, rows: np.ndarray) -> list[np.ndarray]:
+        return chunks(rows, self.dataset.size, self.device.where)
 
     def keep_on_gpu(self) -> None:
         """Hold all rows in GPU memory if they take under a third of what is free."""
-        count, channels = self.evidence.bits.shape[:2]
+        count, channels = self.evidence.store.filled.shape
         height, width = self.dataset.size
         if self.device.where.type != "cuda":
             return
@@ -44,9 +45,9 @@ class Source:
         place = self.device.where
         pixels = torch.empty(count, height, width, 3, dtype=torch.uint8, device=place)
         masks = torch.empty(count, channels, height, width, dtype=torch.bool, device=place)
-        for rows in chunks(np.arange(count), self.dataset.size):
-            span = slice(rows[0], rows[-1] + 1)
-            pixels[span], masks[span] = self._upload(rows)
+        for rows in self.chunks(np.arange(count)):
+            part = slice(rows[0], rows[-1] + 1)
+            pixels[part], masks[part] = self._upload(rows)
         self._resident = pixels, masks
 
     def scenes(self, rows: np.ndarray) -> Scenes:
@@ -59,8 +60,9 @@ class Source:
         """Return the images without their evidence. Those that fit in memory are painted once."""
         fresh: dict[int, Tensor] = {}
         if new := sorted(set(rows.tolist()) - self._erased.keys()):
-            fresh = dict(zip(new, to_bytes(swap.erase(self.scenes(np.array(new)))), strict=True))
-        if len(self._erased) * 3 * math.prod(self.dataset.size) < BACKGROUND_BYTES:
+            fresh = dict(zip(new, to_uint8(swap.erase(self.scenes(np.array(new)))), strict=True))
+        room = BACKGROUND_BYTES * capacity(self.device.where)
+        if len(self._erased) * 3 * math.prod(self.dataset.size) < room:
             self._erased |= fresh
         painted = ChainMap(self._erased, fresh)
         return to_unit_range(torch.stack([painted[row] for row in rows.tolist()]))
@@ -69,17 +71,26 @@ class Source:
         self, rows: np.ndarray, side: int, rng: np.random.Generator, *, on_evidence: bool
     ) -> Scenes:
         """Cut a square from each image, around some of its evidence or anywhere."""
-        size = np.array(self.dataset.size)
-        pixels, masks = [], []
-        for image, mask in zip(self.dataset.images(rows), self.evidence.masks(rows), strict=True):
-            centre = rng.integers(size)
-            if on_evidence and (spots := np.flatnonzero(mask[:-1])).size:
-                spot = np.unravel_index(rng.choice(spots), mask.shape)[1:]
-                centre = spot + rng.integers(-side // 3, side // 3, 2)
-            top, left = (centre - side // 2).clip(0, size - side)
-            pixels.append(image[top : top + side, left : left + side])
-            masks.append(mask[:, top : top + side, left : left + side])
-        return _as_scenes(self.device.upload(np.stack(pixels)), self.device.upload(np.stack(masks)))
+        size, upload = np.array(self.dataset.size), self.device.upload
+        centres = rng.integers(size, size=(len(rows), 2))
+        for place in np.flatnonzero(self.located[rows] & on_evidence):
+            spot = np.unravel_index(rng.choice(self._spots(rows[place])), size)
+            centres[place] = spot + rng.integers(-side // 3, side // 3, 2)
+        corners = (centres - side // 2).clip(0, size - side).tolist()
+        windows = [np.s_[top : top + side, left : left + side] for top, left in corners]
+        if self._resident:
+            (pixels, masks), places = self._resident, rows.tolist()
+            images = torch.stack([pixels[at][w] for at, w in zip(places, windows, strict=True)])
+            planes = torch.stack([masks[at][:, *w] for at, w in zip(places, windows, strict=True)])
+            return _as_scenes(images, planes)
+        whole = zip(self.dataset.images(rows), self.evidence.masks(rows), windows, strict=True)
+        cuts = zip(*((image[w], mask[:, *w]) for image, mask, w in whole), strict=True)
+        return _as_scenes(*(upload(np.stack(cut)) for cut in cuts))
+
+    def _find_spots(self, row: int) -> np.ndarray:
+        """Return evenly spread pixels of a row's evidence, by their flat index."""
+        spots = np.flatnonzero(self.evidence.masks(np.array([row]))[0, :-1].any(0))
+        return spots[:: -(-len(spots) // SPOTS_AN_IMAGE)].astype(np.int32)
 
     def _upload(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         upload = self.device.upload
