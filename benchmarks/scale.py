@@ -2,9 +2,9 @@
 
     python -m benchmarks.scale WORK [10000 100000]
 
-The photos are generated, and a tiny transformer stands in for DINOv2 so that a CPU gets through
-them. The time that is left is jcnn's own. Each size is run from nothing, and again with 100 new
-images. Features are shorter than DINOv2-base's, and `--width 768` gives them their real length.
+The photos are generated. One thin block of DINOv2-base's width stands in for both transformers, so
+that a CPU gets through them while features have their real length or more. Each size is run from
+nothing, and again with 100 new images.
 """
 
 import argparse
@@ -21,7 +21,11 @@ from benchmarks import synthetic
 
 NEW_IMAGES, MASKS, MILLION = 100, 20, 10**6
 PHOTO = (160, 120)
-TRANSFORMER = {"depth": 1, "num_heads": 1, "mlp_ratio": 0.25, "patch_size": 4, "img_size": 32}
+TRANSFORMER = {"embed_dim": 768, "depth": 1, "num_heads": 1, "mlp_ratio": 0.02, "patch_size": 4}
+
+
+def write_transformer(folder):
+    synthetic.backbone_folder(folder, "test_vit", **TRANSFORMER)
 
 
 def run_stage(project, command):
@@ -31,6 +35,7 @@ def run_stage(project, command):
     )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
+    print(f"{command}: {usage.ru_utime:.0f} s, {usage.ru_maxrss >> 10} MB", file=sys.stderr)
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
@@ -64,13 +69,10 @@ def main():
     )
     parser.add_argument("work", type=lambda text: Path(text).resolve())
     parser.add_argument("counts", nargs="*", type=int, default=[10_000, 100_000])
-    parser.add_argument("--width", type=int, default=32)
     given = parser.parse_args()
     backbone = given.work / "transformer"
     with ProcessPoolExecutor(1) as apart:  # A stage's peak would begin at this process's size.
-        apart.submit(
-            synthetic.backbone_folder, backbone, "test_vit", embed_dim=given.width, **TRANSFORMER
-        ).exception()
+        apart.submit(write_transformer, backbone).result()
     options, results = [f"--set=model.backbone={backbone}", "--set=data.size=64"], {}
     for count in given.counts:
         results[count] = table, cached = measure(given.work, count, options)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jcnn.intake import likeness
+from jcnn.intake import likeness, look_alikes
 from jcnn.intake.problems import Cause
 from tests.folders import Project, photo, save
 
@@ -58,6 +58,20 @@ def test_a_fixed_cameras_photos_are_not_chained(tmp_path, count):
         save(project.images / f"ok/{number}.png", grey(shot))
     assert max(map(len, units_of(project))) == 1
     assert project.problems(Cause.TOO_MANY_ALIKE) == [f"ok/0.png: and {count - 1} like it"]
+
+
+def test_among_very_many_pictures_most_shots_are_still_found_and_stay_found(monkeypatch):
+    monkeypatch.setattr(look_alikes, "LEAF", 64)  # As deep as the trees of 130,000 pictures.
+    rng = np.random.default_rng(0)
+    items = rng.normal(size=(2_000, 12, 12))
+    shots = np.stack([items, items + rng.normal(0, 0.2, items.shape)], 1).reshape(-1, 12, 12)
+    sketches = (shots / np.linalg.norm(shots, axis=(1, 2), keepdims=True)).astype(np.float16)
+    fewer, more = (
+        {min(a, b) // 2 for a, b, _ in look_alikes.candidates(some) if a // 2 == b // 2}
+        for some in (sketches[:-20], sketches)
+    )
+    assert len(more) > 0.95 * len(items)
+    assert len(fewer - more) < 0.005 * len(items)
 
 
 def test_an_export_keeps_the_variants_of_one_source_together(tmp_path):

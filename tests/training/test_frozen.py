@@ -15,6 +15,7 @@ from jcnn.errors import DataError, SettingsError
 from jcnn.evaluation.evaluate import evaluate
 from jcnn.explain import METHODS
 from jcnn.models.vit import FrozenViT
+from jcnn.service.batcher import Batcher
 from jcnn.service.export import export_onnx
 from jcnn.service.serving import answer
 from tests import toy
@@ -121,8 +122,7 @@ def test_fixations_says_that_it_needs_a_convolutional_network(frozen):
 
 def test_it_is_served_with_a_heatmap(frozen):
     table = answer(
-        frozen.guided,
-        choose_device("cpu"),
+        Batcher(frozen.guided, choose_device("cpu")),
         [(frozen.folder / "images/disc/disc9.png").read_bytes()],
         heatmap=True,
     )

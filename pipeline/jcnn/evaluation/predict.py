@@ -83,8 +83,9 @@ def classify(
     device: Device,
     images: Images,
     on_unreadable: Callable[[DataError], None] | None = None,
+    assess: Callable[[np.ndarray], Assessment] | None = None,
 ) -> Predictions:
-    """The model must be on the device, and in eval mode."""
+    """The model must be on the device, and in eval mode. `assess` can answer in its place."""
     spec, names = model.spec, list[str]()
 
     def readable() -> Iterator[np.ndarray]:
@@ -101,10 +102,11 @@ def classify(
         while batch := list(islice(stream, images_a_batch(spec.size, device.where))):
             yield np.stack(batch)
 
-    said = cluster.run(_assess, model, device, batches(readable()))
+    pixels = batches(readable())
+    said = map(assess, pixels) if assess else cluster.run(assess_pixels, model, device, pixels)
     nothing = Assessment.of_nothing(len(spec.classes))
     return Predictions(spec, names, Assessment.joined([nothing, *said]))
 
 
-def _assess(model: Classifier, device: Device, pixels: np.ndarray) -> Assessment:
+def assess_pixels(model: Classifier, device: Device, pixels: np.ndarray) -> Assessment:
     return model.assess(*model.embed(to_unit_range(device.upload(pixels)))).cpu()

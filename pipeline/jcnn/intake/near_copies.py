@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from jcnn.annotations.reading import stem
 from jcnn.data.cache import Memo
 from jcnn.intake import likeness, look_alikes
@@ -76,8 +74,7 @@ def _links(samples: list[Sample], previews: Previews) -> list[Link]:
 
     def pairs() -> Iterator[Link]:
         seen = set()
-        sketches = previews.stack(samples, "sketch").astype(np.float32)
-        for first, second, turn in look_alikes.candidates(sketches):
+        for first, second, turn in look_alikes.candidates(previews.stack(samples, "sketch")):
             if (pair := min(first, second) * len(samples) + max(first, second)) not in seen:
                 seen.add(pair)
                 if not _share_an_id(samples[first], samples[second]):

@@ -25,9 +25,9 @@ class ImageClassifier(PythonModel):
     def load_context(self, context: Any) -> None:
         from jcnn.device import choose_device
         from jcnn.models.classifier import Classifier
+        from jcnn.service.batcher import Batcher
 
-        self.model, self.device = Classifier.load(context.artifacts["model"]), choose_device()
-        self.device.place(self.model)
+        self.batcher = Batcher(Classifier.load(context.artifacts["model"]), choose_device())
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         from jcnn.errors import DataError
@@ -35,7 +35,7 @@ class ImageClassifier(PythonModel):
 
         heatmap = bool((params or {}).get("heatmap"))
         try:
-            return answer(self.model, self.device, list(model_input["image"]), heatmap=heatmap)
+            return answer(self.batcher, list(model_input["image"]), heatmap=heatmap)
         except DataError as error:
             raise Refusal(str(error)) from None
 

@@ -5,6 +5,7 @@ import binascii
 import io
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,29 +20,30 @@ from jcnn.explain.gradcam import input_heat
 from jcnn.intake.frames import read_header
 from jcnn.intake.photos import read_fitted
 from jcnn.models.classifier import Classifier
+from jcnn.service.batcher import Batcher
 
 MOST_IMAGES = 1000
 
 
-def answer(
-    model: Classifier, device: Device, contents: list[bytes], *, heatmap: bool
-) -> pd.DataFrame:
+def answer(batcher: Batcher, contents: list[bytes], *, heatmap: bool) -> pd.DataFrame:
     """Return a row an image, with the columns of `predict` and, on request, `heatmap`."""
     if len(contents) > MOST_IMAGES:
         raise DataError(f"A request may hold {MOST_IMAGES} images. Send the others in another.")
+    model, device = batcher.model, batcher.device
     with tempfile.TemporaryDirectory() as folder:
         # Without a suffix, a file is read as what its content is.
         paths = [Path(folder, f"image {number}") for number in range(1, len(contents) + 1)]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(_decoded(content or b""))
         try:
-            table = classify(model, device, paths).table().drop(columns="image")
+            table = classify(model, device, paths, assess=batcher.assess).table()
         except DataError as error:
             raise DataError(str(error).replace(folder + os.sep, "")) from None
         if len(table) != len(paths):
             raise DataError("A file holds several slices. Send each slice as an image of its own.")
         if heatmap:
-            table["heatmap"] = [_heatmap(model, device, path) for path in paths]
+            table["heatmap"] = list(batcher.thread.map(partial(_heatmap, model, device), paths))
+    del table["image"]
     return table
 
 
