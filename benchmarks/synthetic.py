@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from jcnn.data.parallel import in_processes
 
@@ -24,7 +24,9 @@ def add_photos(folder, numbers, size, masks):
         ImageDraw.Draw(mask).circle(
             rng.integers(radius, np.subtract(size, radius)).tolist(), radius, 255
         )
-        photo.paste([(230, 20, 20), (20, 20, 230)][number % 2], mask=mask)
+        # As bright as what it covers, or all photos would be look-alikes, as real ones are not.
+        dark, light = [((110, 0, 0), (231, 130, 130)), ((0, 10, 170), (140, 150, 231))][number % 2]
+        photo.paste(ImageOps.colorize(photo.convert("L"), dark, light), mask=mask)
         left, top = rng.integers(size)
         pixels = np.asarray(photo) + grain[top : top + size[1], left : left + size[0]]
         Image.fromarray(pixels).save(

@@ -1,8 +1,10 @@
 """What a large data set does differently, on a toy set for which the limits are lowered."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -16,7 +18,7 @@ from jcnn.models.vit import FrozenViT
 from jcnn.planning import recipes
 from jcnn.training.outputs import outputs
 from tests import toy
-from tests.folders import save
+from tests.folders import Project, photo, save
 from tests.training.test_train import accuracy_when_misled
 
 
@@ -76,13 +78,24 @@ def test_fine_tuning_learns_from_all_images_as_it_decodes_them(tmp_path):
 
 
 def test_copies_are_found_without_cached_previews(tmp_path):
-    from tests.folders import Project, photo
-
     project = Project(tmp_path).add_classes(cat=60, dog=60)
     shutil.copy(project.images / "cat/cat0.png", project.images / "cat/same.png")
     save(project.images / "cat/again.jpg", photo("cat/cat1.png"), quality=95, subsampling=0)
     save(project.images / "cat/mirrored.png", photo("cat/cat2.png")[:, ::-1])
     assert project.convert().manifest["unit"].nunique() == 120
+
+
+@pytest.mark.parametrize("even", [True, False])
+def test_a_sample_has_every_label_among_blank_images_and_many_groups(even):
+    rng = np.random.default_rng(0)
+    targets = rng.random((20_000, 30)) < np.geomspace(0.001, 0.3, 30)
+    targets[::2] = False
+    table = pd.DataFrame({"group": rng.integers(3_000, size=20_000), "annotation": "none"})
+    lots = rng.permutation(20_000)
+    dataset = SimpleNamespace(targets=targets, manifest=table, lots=lambda: lots)
+    counts = targets[selection.sample(dataset, np.arange(20_000), 1_000, even=even)].sum(0)
+    assert counts.min() >= (targets.sum(0).min() if even else 1)
+    assert even or counts[-1] == pytest.approx(150, abs=30)
 
 
 def test_a_sample_keeps_a_rare_class_and_its_members_when_images_are_added(biased):

@@ -43,21 +43,26 @@ def shuffled(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
 
 
 def sample(dataset: Dataset, rows: np.ndarray, most: int, *, even: bool = True) -> np.ndarray:
-    """Return at most so many of the sorted rows, with a class's drawn ones before its others.
+    """Return at most so many of the sorted rows, among them some of every class.
 
     Args:
-        even: Take each pair of class and group in turn, so that the rare ones are kept whole.
+        even: Take the classes in turn and, in each, the groups, with drawn images first. The rare
+            ones are then kept whole. Otherwise the classes keep their proportions.
     """
     if len(rows) <= most:
         return rows
-    if not even:
-        return np.sort(_stratified_order(dataset, rows, 0)[:most])
-    rows = rows[np.lexsort((dataset.lots()[rows], ~has_drawn_mask(dataset)[rows]))]
-    groups = pd.factorize(dataset.manifest["group"].to_numpy()[rows], use_na_sentinel=False)[0]
-    labels = dataset.targets[rows]
+    rows = rows[np.lexsort((dataset.lots()[rows], ~has_drawn_mask(dataset)[rows] & even))]
     # With several labels an image there may be as many sets as images, so the rarest label counts.
-    rarest = labels[:, np.argsort(labels.sum(0), kind="stable")].argmax(1)
-    return np.sort(rows[in_turns(rarest * (groups.max() + 1) + groups)][:most])
+    labels = dataset.targets[rows]
+    by_rarity = labels[:, np.argsort(labels.sum(0), kind="stable")]
+    kinds = np.where(labels.any(1), by_rarity.argmax(1), labels.shape[1])
+    if even:
+        groups = pd.factorize(dataset.manifest["group"].to_numpy()[rows], use_na_sentinel=False)[0]
+        order = in_turns(kinds * (groups.max() + 1) + groups)
+        order = order[in_turns(kinds[order])]
+    else:
+        order = np.argsort(pd.Series(kinds).duplicated().to_numpy(), kind="stable")
+    return np.sort(rows[order[:most]])
 
 
 def in_detail(dataset: Dataset, split: str, rows: np.ndarray | None = None) -> np.ndarray:

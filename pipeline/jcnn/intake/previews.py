@@ -9,7 +9,7 @@ import numpy as np
 from jcnn import files, progress
 from jcnn.data import images, packing
 from jcnn.data.cache import ArrayCache
-from jcnn.data.parallel import in_processes
+from jcnn.data.parallel import in_processes, in_threads
 from jcnn.errors import DataError
 from jcnn.intake import duplicates, likeness, look_alikes
 from jcnn.intake.samples import Sample
@@ -55,7 +55,9 @@ class Previews:
             ]
 
         faults = {}
-        results = progress.track(in_processes(describe, new), "Decoding images", len(new))
+        # A process takes many files at once, and the slices of so many volumes would not fit.
+        run = in_threads if any(sample.header.slices for sample in new) else in_processes
+        results = progress.track(run(describe, new), "Decoding images", len(new))
         for sample, result in zip(new, results, strict=True):
             if isinstance(result, str):
                 faults[sample.file.hash] = result

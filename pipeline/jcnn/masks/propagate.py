@@ -117,7 +117,8 @@ def _create_estimator(plan: MasksPlan, loader: Loader, teachers: np.ndarray) -> 
     if plan.look is None:
         return Segmenter(loader, plan)
     covered = np.flatnonzero(loader.evidence.covered)
-    kept = covered if len(covered) <= packing.LARGE else np.sort(teachers[:MOST_MEASURED])
+    is_read_once = plan.estimator == "object-probe" and len(covered) > packing.LARGE
+    kept = np.sort(teachers[:MOST_MEASURED]) if is_read_once else covered
     features = PatchFeatures(plan.look, loader, kept)
     if plan.estimator == "patch-probe":
         return PatchProbe(features, plan)

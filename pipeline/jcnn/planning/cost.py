@@ -95,6 +95,8 @@ def _measure(plan: ModelPlan) -> Pace:
     spec = Spec(backbone=plan.backbone, look=plan.look, classes=["a", "b"], size=plan.size)
     model = Classifier(spec).to_empty(device="cpu").eval()
     weights = model.state_dict().values()
+    for buffer in model.buffers():  # Some hold indices, and are not among the weights.
+        buffer.zero_()
     for weight in weights:  # Their values do not change the time, so none is fetched.
         weight.fill_(0.01)
     looks = [part for part in model.modules() if isinstance(part, Look)]

@@ -88,8 +88,8 @@ def _masks(
     if recipe == "patches":
         margins = (PATCH_MARGIN, PATCH_MARGIN)
     teachers = selection.mask_rows(dataset, settings)
-    if dataset.is_large and recipe != "fine-tune":
-        teachers = selection.sample(dataset, teachers, MOST_TEACHERS)
+    if recipe != "fine-tune" and settings.data.mask_count is None and settings.guidance.propagate:
+        teachers = _enough_teachers(dataset, teachers)
     rows = _with_masks(dataset, baseline)
     plan = MasksPlan(
         origin=origin_of("jcnn.masks.propagate", dataset, {backbone}),
@@ -114,10 +114,15 @@ def _masks(
     return plan.model_copy(update={"artefacts": _artefacts(settings, dataset, baseline, plan)})
 
 
+def _enough_teachers(dataset: Dataset, drawn: np.ndarray) -> np.ndarray:
+    most = max(MOST_TEACHERS, len(dataset.classes))
+    return selection.sample(dataset, drawn, most) if dataset.is_large else drawn
+
+
 def _with_masks(dataset: Dataset, baseline: ModelPlan) -> np.ndarray:
     """Return the training rows that need a mask. A second look finds the others' objects itself."""
     rows = np.array(baseline.rows)
-    return selection.in_detail(dataset, "train", rows) if baseline.look else rows
+    return selection.in_detail(dataset, "train", rows) if baseline.recipe == "two-looks" else rows
 
 
 def _covered(dataset: Dataset, *training: np.ndarray) -> list[int] | None:
@@ -139,8 +144,7 @@ def _artefacts(
             "data.artefacts marks none of the training images, and nothing learns from the others. "
             "Mark more images, or raise data.train_size."
         )
-    if dataset.is_large:
-        teachers = selection.sample(dataset, teachers, MOST_TEACHERS)
+    teachers = _enough_teachers(dataset, teachers)
     changes = {
         "estimator": "object-probe" if masks.look else "segmenter",
         "no_evidence": [],

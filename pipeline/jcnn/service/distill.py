@@ -56,7 +56,9 @@ def distill(home: Path, out: Path, changes: Mapping[str, Any]) -> list[str]:
     )
     plan, device = _plan(make_plan(settings, dataset).guided), choose_device(settings.train.device)
     if not evidence.covered[plan.rows].all():
-        evidence = propagate(masks.model_copy(update={"covered": None}), dataset)
+        marks = masks.artefacts and masks.artefacts.model_copy(update={"covered": None})
+        everywhere = masks.model_copy(update={"covered": None, "artefacts": marks})
+        evidence = propagate(everywhere, dataset)
 
     use_store(teacher, dataset.cache_dir, device)
     lesson = Teacher.of(teacher, dataset, np.array(plan.rows), device)

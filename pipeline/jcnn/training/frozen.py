@@ -49,6 +49,8 @@ class FrozenFit:
             probe = loader.evidence.probe.items()
             look.get_submodule("probe").load_state_dict({k: torch.tensor(v) for k, v in probe})
         store = FeatureStore(look, dataset.cache_dir, loader.device)
+        if plan.look.kind == "scored":  # Its head reads single patches, of every image.
+            rows = fitted
         natural = View(
             loader=loader,
             rows=rows,
