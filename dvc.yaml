@@ -37,7 +37,7 @@ stages:
     outs: [build/validation.json, problems.html]
 
   plan:
-    desc: Resolve every `auto`, say why, and store what each later step will do.
+    desc: Resolve every `auto`, say why and at what cost, and store what each later step will do.
     cmd: python -m stages.plan
     deps: [stages/plan.py, build/stamp.json, build/dataset, build/validation.json]
     params: [method, alpha, seed, data, model, guidance, train]
@@ -45,7 +45,7 @@ stages:
 
   # A part of the plan holds the hashes of its data and code, so it is all that a step depends on.
   propagate:
-    desc: Estimate a mask for every image from the training split's drawn ones.
+    desc: Estimate masks from the training split's drawn ones.
     cmd: python -m stages.propagate
     deps: [stages/propagate.py, build/plan/masks.json]
     outs: [build/masks]

@@ -1,7 +1,7 @@
 # Every setting and its default. `auto` follows from the data; `dvc repro plan` says how.
 # Try a change without keeping it:  dvc exp run --temp -S alpha=1.5
 
-method: jcnn-c # jcnn-c, jcnn-f, gain, or cnn for a plain network
+method: jcnn-c # jcnn-c, jcnn-f, gain, or cnn for no guidance
 alpha: 1.0 # weight of the loss that keeps activations inside the masks
 seed: 0
 

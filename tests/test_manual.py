@@ -17,7 +17,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
     links = [
         (page.parent / target if target else page, heading)
-        for page in [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
+        for page in [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")]
         for target, heading in re.findall(
             r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text("utf-8")
         )

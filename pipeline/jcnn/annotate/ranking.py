@@ -51,8 +51,8 @@ def rank(dataset: Dataset, seed: int) -> list[Task]:
     """Return a task for each label of each training image, in the order to draw them.
 
     Classes take turns, beginning with the one that has the fewest masks. Within a class, every
-    patient or volume comes once before any comes again. Chance does the rest: in
-    benchmarks/ordering.py, asking first where the model or the estimate is unsure does no better.
+    patient or volume comes once before any comes again. Chance does the rest, as asking first
+    where the model or the estimate is unsure gives no better masks.
     """
     train = selection.split_rows(dataset, "train")
     places, columns = np.nonzero(dataset.targets[train])

@@ -50,6 +50,7 @@ def convert(
     problems = survey.problems
     if taken.drawn:
         problems += add_drawn(everything, taken.drawn, reading.multilabel, memo)
+    del memo  # It holds a key for each image.
     withheld_groups = groups.withhold_ids(everything)
     no_evidence = _no_evidence(kept(everything), settings)
     problems += _leave_out_empty_slices(kept(everything), no_evidence)

@@ -57,17 +57,16 @@ def _nearest(places: np.ndarray) -> np.ndarray:
     count, everyone = min(SEARCHED, len(places) - 1), np.arange(len(places))
     if len(places) <= 3 * LEAF:
         return _nearest_among(places, everyone, count)
-    found = []
-    for tree in map(np.random.default_rng, range(TREES)):
-        leaves, near = [everyone], np.empty((len(places), count // 3), np.int32)
+    nearest = np.empty((len(places), TREES * (count // 3)), np.int32)
+    for number, near in enumerate(np.hsplit(nearest, TREES)):
+        leaves, tree = [everyone], np.random.default_rng(number)
         while len(leaves[0]) > LEAF:
             heights = places @ tree.normal(size=places.shape[1]).astype(np.float32)
             ordered = (leaf[heights[leaf].argsort()] for leaf in leaves)
             leaves = [half for leaf in ordered for half in np.array_split(leaf, 2)]
         for leaf in leaves:
             near[leaf] = _nearest_among(places, leaf, near.shape[1])
-        found.append(near)
-    (nearest := np.hstack(found)).sort()
+    nearest.sort()
     # A repeat gives way to the row itself, which is never compared.
     np.copyto(nearest[:, 1:], everyone[:, None], "unsafe", nearest[:, 1:] == nearest[:, :-1])
     return nearest

@@ -180,6 +180,6 @@ QUALITIES = {
     "sharpness": Quality("sharpness", ("Blur", "Sharpness"), Reading.sharpness, _sharpen, -1),
     "noise": Quality("noise", ("Little noise", "Noise"), Reading.noise, _add_noise, 1),
     "blockiness": Quality(
-        "compression", ("No JPEG blocks", "JPEG blocks"), Reading.blockiness, _compress, 1
+        "compression", ("Little JPEG blocking", "JPEG blocking"), Reading.blockiness, _compress, 1
     ),
 }
