@@ -68,8 +68,8 @@ class FeatureStore:
     def batches(self, keys: np.ndarray, size: int = 32) -> Iterator[Tensor]:
         return (self.load(keys[start : start + size]) for start in range(0, len(keys), size))
 
-    def pooled(self, dataset: Dataset, rows: np.ndarray) -> Iterator[Tensor]:
-        """Yield (rows, 2, channels) a batch at a time. An image that is known is not read."""
+    def add_pooled(self, dataset: Dataset, rows: np.ndarray) -> None:
+        """Store these rows' pooled tokens. An image that is known is not even read."""
         self._pooled.refresh()
         new = rows[[name not in self._pooled for name in dataset.pixel_keys(rows)]]
         if dataset.is_large:
@@ -80,6 +80,10 @@ class FeatureStore:
             self._pooled.add(zip(names, (one for part in pooled for one in part), strict=True))
         elif len(new):
             self.add_rows(dataset, new)
+
+    def pooled(self, dataset: Dataset, rows: np.ndarray) -> Iterator[Tensor]:
+        """Yield (rows, 2, channels), a batch at a time."""
+        self.add_pooled(dataset, rows)
         for start in range(0, len(rows), POOLED_A_BATCH):
             names = dataset.pixel_keys(rows[start : start + POOLED_A_BATCH])
             yield self._upload(self._pooled, names)

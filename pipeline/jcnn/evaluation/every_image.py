@@ -24,6 +24,8 @@ def every_image(evaluation: Evaluation) -> pd.DataFrame:
         selection.folds(dataset.manifest["unit"].to_numpy(), FOLDS),
         np.arange(len(dataset)),
     )
+    if witness is model and model.store:  # In one go, so that the time left is that of all.
+        model.store.add_pooled(dataset, rows)
     taught = selection.sample(dataset, rows, MOST_TAUGHT, even=False)
     embeddings = outputs(witness, dataset, taught, device)[1].numpy()
     judges = Judges(
