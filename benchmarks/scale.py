@@ -4,7 +4,8 @@
 
 The photos are generated. One thin block of DINOv2-base's width stands in for both transformers, so
 that a CPU gets through them while features have their real length or more. Each size is run from
-nothing, and again with 100 new images.
+nothing, and again with 100 new images. The straight line to a million means little for the memory
+of the stages from `plan` on, as their samples fill up at different sizes.
 """
 
 import argparse

@@ -11,5 +11,5 @@ def test_at_a_class_head_it_is_that_classs_map_scaled():
 
 
 def test_a_flat_map_stays_zero():
-    output = jcnn.ClassMapHead(4, 2, silent=[0])(torch.randn(1, 4, 5, 5))
+    output = jcnn.ClassMapHead(4, 2, no_evidence=[0])(torch.randn(1, 4, 5, 5))
     assert grad_cam(output, torch.tensor([[True, False]])).abs().sum() == 0

@@ -107,7 +107,8 @@ class Evidence:
         return self.store[rows]
 
     def set_masks(self, rows: np.ndarray, masks: np.ndarray) -> None:
-        self.store[rows] = np.concatenate([masks, self.store[rows][:, -1:]], 1)
+        (planes := self.store[rows])[:, :-1] = masks
+        self.store[rows] = planes
 
     def add_shortcut_patches(self, rows: np.ndarray, marks: np.ndarray) -> None:
         (masks := self.store[rows])[:, -1:] |= marks

@@ -14,7 +14,8 @@ from torch.nn import functional
 from jcnn.device import without_autocast
 
 MOST_DIRECTIONS = 128
-ROUNDING = 0.1  # Another device or precision moves an embedding of length 1 by less than this.
+# Another device or precision moves an embedding of length 1 by less than this.
+ROUNDING, INT8_ROUNDING = 0.05, 0.1
 
 
 class Familiar(BaseModel):
@@ -45,7 +46,7 @@ class Familiarity(nn.Module):
         self.register_buffer("variances", torch.ones(directions + 1))
 
     @classmethod
-    def fit(cls, embeddings: Tensor) -> Self:
+    def fit(cls, embeddings: Tensor, rounding: float = ROUNDING) -> Self:
         count, length = embeddings.shape
         fitted = cls(length, max(1, min(MOST_DIRECTIONS, count // 4, length // 2)))
         unit, directions = functional.normalize(embeddings.double()), fitted.basis.shape[1]
@@ -54,7 +55,7 @@ class Familiarity(nn.Module):
         energies, mixtures = torch.linalg.eigh(centred @ centred.T)
         basis = functional.normalize(centred.T @ mixtures[:, -directions:], dim=0)
         rest = energies[:-directions].sum(0, keepdim=True) / (length - directions)
-        variances = torch.cat([energies[-directions:], rest]) / count + ROUNDING**2 / length
+        variances = torch.cat([energies[-directions:], rest]) / count + rounding**2 / length
         fitted.load_state_dict({"centre": unit.mean(0), "basis": basis, "variances": variances})
         return fitted
 

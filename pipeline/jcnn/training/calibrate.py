@@ -13,7 +13,8 @@ from jcnn.data.dataset import Dataset
 from jcnn.data.features import use_store
 from jcnn.device import choose_device
 from jcnn.models.classifier import Classifier
-from jcnn.models.familiarity import Familiar, Familiarity
+from jcnn.models.familiarity import INT8_ROUNDING, ROUNDING, Familiar, Familiarity
+from jcnn.models.looks import Look
 from jcnn.plan import ModelPlan
 from jcnn.training.outputs import outputs
 from jcnn.training.temperature import fit_temperature
@@ -50,21 +51,25 @@ def calibrate(
     rows = _described(dataset, np.array(plan.rows))
     embeddings = outputs(model, dataset, rows, device)[1]
     units = dataset.manifest["unit"].to_numpy()[rows]
-    model.familiarity, spec.familiar = fit_familiarity(embeddings, units, held_out)
+    is_int8 = isinstance(model.backbone, Look) and model.backbone.encoder.int8
+    rounding = INT8_ROUNDING if is_int8 else ROUNDING
+    model.familiarity, spec.familiar = fit_familiarity(embeddings, units, held_out, rounding)
     with files.atomic(out) as draft:
         shutil.copytree(trained, draft, copy_function=files.link_or_copy)
         model.save_calibration(draft)
 
 
 def fit_familiarity(
-    embeddings: Tensor, units: np.ndarray, held_out: Tensor
+    embeddings: Tensor, units: np.ndarray, held_out: Tensor, rounding: float = ROUNDING
 ) -> tuple[Familiarity, Familiar]:
     """Validation images are too few for a rare quantile, so training units are left out in turn."""
-    fitted, folds = Familiarity.fit(embeddings), selection.folds(units, FOLDS)
+    fitted, folds = Familiarity.fit(embeddings, rounding), selection.folds(units, FOLDS)
     samples = [fitted(held_out)]
     if (np.bincount(folds) <= len(units) - 2).all():
         sides = (torch.from_numpy(folds == fold) for fold in np.unique(folds))
-        samples += [Familiarity.fit(embeddings[~side])(embeddings[side]) for side in sides]
+        samples += [
+            Familiarity.fit(embeddings[~side], rounding)(embeddings[side]) for side in sides
+        ]
     pooled = np.quantile(torch.cat(samples), (USUAL, RARE))
     # A new image exceeds the k-th lowest of n with probability 1 − k / (n + 1).
     in_validation = np.quantile(samples[0], (USUAL, RARE_IN_VALIDATION), method="weibull")
