@@ -92,7 +92,8 @@ def _fan_out(
     ray: Any, gpus: int, work: Callable[..., R], network: nn.Module, batches: Iterator[Any]
 ) -> Iterator[R]:
     """Batches travel through Ray, so the workers need no shared storage."""
-    task = ray.remote(_on_worker).options(num_gpus=min(gpus, 1), max_calls=0, max_retries=RETRIES)
+    # Without max_calls, Ray ends a worker after each task that has a GPU.
+    task = ray.remote(num_gpus=min(gpus, 1), max_calls=0, max_retries=RETRIES)(_on_worker)
     sent = uuid.uuid4().hex, ray.put(copy.deepcopy(network).cpu()), "auto" if gpus else "cpu"
     workers = gpus or ray.cluster_resources().get("CPU", 1)
     waiting: deque[Any] = deque()

@@ -40,7 +40,8 @@ def guessing(evaluation, classes):
     dataset.classes = [f"a rather long name {number}" for number in range(classes)]
     labels = np.random.default_rng(0).integers(classes, size=len(dataset))
     dataset.targets = np.eye(classes, dtype=bool)[labels]
-    evidence = copy.deepcopy(evaluation.loader.evidence)
+    evidence = copy.copy(evaluation.loader.evidence)
+    evidence.summary = evidence.summary.model_copy()
     evidence.summary.undrawn_classes = dataset.classes[2:]
     torch.manual_seed(0)
     spec = evaluation.guided.model.spec.model_copy(update={"classes": dataset.classes})

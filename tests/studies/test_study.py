@@ -148,14 +148,12 @@ def test_features_and_predictions_fan_out_and_are_the_same(project, cluster, fro
     on_ray = Project(project.folder, environment)
 
     def worked():
-        return sum(
-            sum(p.cpu_times()[:2]) for p in head.children(recursive=True) if "ray::" in p.name()
-        )
+        return sum(sum(one.cpu_times()[:4]) for one in head.children(recursive=True))
 
     images, before = [frozen.folder / "images"] * 2, worked()
     command = "jcnn", "predict", *images, f"--model={model}", f"--csv={tmp_path / 'a.csv'}"
     assert "warning" not in on_ray.run(*command, f"--set=study.ray={address}")
-    assert worked() > before + 1
+    assert worked() > before + 1.5
     pd.testing.assert_frame_equal(
         pd.read_csv(tmp_path / "a.csv").filter(like="p_"),
         jcnn.predict(frozen.guided, images, device="cpu").filter(like="p_"),

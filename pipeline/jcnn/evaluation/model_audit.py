@@ -143,7 +143,9 @@ def _conclude(
     notes: list[str],
 ) -> ModelAudit:
     audit = checks.complete(audit, scan, found, scores)
-    if mismatch := assumptions.judge_accuracy(scores, model, dataset):
+    # A model that follows the background is fed rightly, however badly it scores.
+    mismatch = None if audit.swap.shortcut else assumptions.judge_accuracy(scores, model, dataset)
+    if mismatch:
         audit = replace(audit, others=(mismatch, *audit.others))
     if (more := len(model.classes) - len(dataset.classes)) > 0:
         notes = [*notes, f"The data lacks {more} of the model's classes; such an answer is wrong."]

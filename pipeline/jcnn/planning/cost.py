@@ -13,7 +13,7 @@ from jcnn.data.dataset import Dataset
 from jcnn.plan import ModelPlan, Plan
 
 START_UP_SECONDS = 60  # Of all stages together.
-SECONDS_AN_IMAGE = 0.004  # To read it and to compose it with another, beside any network's time.
+SECONDS_A_PIXEL = 5e-8  # To read an image and to paste it on another, beside any network's time.
 AUDITED, VIEWS_AN_AUDITED_IMAGE, TRAINING_SWAPS = 300, 4, 300
 PASSES_A_STEP = 3  # A backward pass costs about two forward ones.
 SEGMENTER_SAMPLES = 8_000
@@ -37,10 +37,8 @@ class Cost:
     def __str__(self) -> str:
         minutes = math.ceil(self.seconds / 60)
         time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.0f} hours"
-        return (
-            f"From an empty cache, this run takes about {time} and {self.bytes / 1e9:.1f} GB of "
-            "disk on this machine."
-        )
+        disk = f"{max(0.1, self.bytes / 1e9):.1f} GB of disk"
+        return f"From an empty cache, this run takes about {time} and {disk} on this machine."
 
 
 def announce(plan: Plan, dataset: Dataset) -> None:
@@ -65,14 +63,15 @@ def estimate(plan: Plan, dataset: Dataset) -> Cost:
     for model in {one.key: one for one in (plan.baseline, plan.guided)}.values():
         pace, answers_all = _pace(model, dataset.cache_dir), model.key == plan.guided.key
         seen = count if answers_all else tested + len(model.rows) * bool(model.look)
-        passes = float(seen + swapped)
+        passes = images = float(seen + swapped)
         if model.look is None:
             tile = model.fine_tuning.tile
             area = tile**2 / math.prod(size) if tile else 1
             samples = model.steps * model.batch_size
             samples += SEGMENTER_SAMPLES * bool(model.guidance and not plan.masks.look)
             passes += PASSES_A_STEP * samples * area + count * answers_all
-        seconds += passes * (pace.seconds + SECONDS_AN_IMAGE)
+            images += samples * area + count * answers_all
+        seconds += passes * pace.seconds + images * math.prod(size) * SECONDS_A_PIXEL
         disk += (detailed + swapped) * pace.token_bytes + seen * pace.pooled_bytes
         disk += MODEL_COPIES * pace.weight_bytes
     return Cost(seconds, disk)

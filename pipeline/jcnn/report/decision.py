@@ -64,11 +64,14 @@ def shortcut(evaluation: Evaluation) -> list[str]:
         lines = [f"{effect.finding.description}, which goes with {effect.finding.label}."]
     else:
         lines = [f"The {audit.swapped}."]
-    if accuracy and audit.other_class and accuracy.value > audit.other_class.value + FLATTERED:
+    own, other = audit.same_class, audit.other_class
+    if not (accuracy and own and other):
+        return lines
+    if accuracy.value > max(other.value + FLATTERED, (own.value + other.value) / 2):
         lines.append(
             f"The test images share it, so the {role} model's {percent(accuracy.value)} on them "
             f"flatters it. With another class's {audit.swapped} it scores "
-            f"{percent(audit.other_class.value)}."
+            f"{percent(other.value)}."
         )
     return lines
 
