@@ -11,7 +11,7 @@ from jcnn.service.batcher import Batcher
 
 
 def test_requests_that_wait_share_a_pass_and_each_gets_its_own_answers(biased, calibrated):
-    batcher, passes = Batcher(calibrated, choose_device("cpu")), []
+    batcher, passes = Batcher(lambda: calibrated, choose_device("cpu")), []
     requests = [biased.dataset.images(rows) for rows in ([0], [200, 1, 201], [202, 2])]
     alone = [batcher.assess(pixels) for pixels in requests]
     batcher.thread.submit((free := Event()).wait)
@@ -27,7 +27,7 @@ def test_requests_that_wait_share_a_pass_and_each_gets_its_own_answers(biased, c
 
 
 def test_a_fault_reaches_its_request_and_the_next_is_answered(biased, calibrated):
-    batcher = Batcher(calibrated, choose_device("cpu"))
+    batcher = Batcher(lambda: calibrated, choose_device("cpu"))
     with pytest.raises(RuntimeError):
         batcher.assess(np.zeros((1, 32, 32, 2), np.uint8))
     assert batcher.assess(biased.dataset.images([0])).answers.tolist() == [[True, False]]

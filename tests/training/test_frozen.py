@@ -122,7 +122,7 @@ def test_fixations_says_that_it_needs_a_convolutional_network(frozen):
 
 def test_it_is_served_with_a_heatmap(frozen):
     table = answer(
-        Batcher(frozen.guided, choose_device("cpu")),
+        Batcher(lambda: frozen.guided, choose_device("cpu")),
         [(frozen.folder / "images/disc/disc9.png").read_bytes()],
         heatmap=True,
     )

@@ -1,6 +1,7 @@
 """Let requests that wait at the same time share one pass through the model."""
 
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -18,10 +19,12 @@ class Batcher:
         thread: Takes any other work that runs the model.
     """
 
-    def __init__(self, model: Classifier, device: Device) -> None:
-        self.model, self.device, self.thread = model, device, ThreadPoolExecutor(1)
+    def __init__(self, load: Callable[[], Classifier], device: Device) -> None:
+        # Loading too: a second thread's OpenMP team makes the first one sleep between operations.
+        self.device, self.thread = device, ThreadPoolExecutor(1)
+        self.model = self.thread.submit(load).result()
+        self.thread.submit(device.place, self.model.eval()).result()
         self._waiting: deque[tuple[np.ndarray, Future[Assessment]]] = deque()
-        device.place(model.eval())
 
     def assess(self, pixels: np.ndarray) -> Assessment:
         """Answer fitted images, (batch, height, width, 3). Any thread may call it."""

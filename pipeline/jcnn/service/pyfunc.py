@@ -1,6 +1,7 @@
 """The model as MLflow loads it: image files' bytes in, the columns of `jcnn predict` out."""
 
 import json
+import sys
 from typing import Any
 
 import pandas as pd
@@ -23,11 +24,13 @@ class Refusal(MlflowException):
 
 class ImageClassifier(PythonModel):
     def load_context(self, context: Any) -> None:
-        from jcnn.device import choose_device
+        from jcnn.device import choose_device, keep_freed_memory
         from jcnn.models.classifier import Classifier
         from jcnn.service.batcher import Batcher
 
-        self.batcher = Batcher(Classifier.load(context.artifacts["model"]), choose_device())
+        if "mlflow.pyfunc.scoring_server.app" in sys.modules:  # Only then is the process ours.
+            keep_freed_memory()
+        self.batcher = Batcher(lambda: Classifier.load(context.artifacts["model"]), choose_device())
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         from jcnn.errors import DataError
