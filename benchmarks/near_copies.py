@@ -7,9 +7,7 @@ DATA has a folder for each data set, with images/ and labels.csv.
 
 import sys
 import tempfile
-import time
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,29 +15,18 @@ from scipy.sparse.csgraph import connected_components
 
 from jcnn import config
 from jcnn.data import manifest
-from jcnn.intake import near_copies
 from jcnn.intake.convert import convert
 
 DATA_SETS = ("tiles", "waterbirds", "plants", "pets", "brain_mri")
 
 
-def converted(folder: Path, scratch: Path) -> tuple[pd.DataFrame, list[float]]:
-    """Return the manifest, and the CPU time of the search with a cold cache and a warm one."""
+def converted(folder: Path, scratch: Path) -> pd.DataFrame:
     changes = {"images": folder / "images", "labels": folder / "labels.csv", "annotations": []}
     if folder.name == "tiles":
         changes["columns"] = {"unit": None, "split": None}
-    settings, mark, seconds = config.load(overrides={"data": changes}), near_copies.mark, []
-
-    def timed(*arguments):
-        started = time.process_time()
-        problems = mark(*arguments)
-        seconds.append(time.process_time() - started)
-        return problems
-
-    with mock.patch.object(near_copies, "mark", timed):
-        for _ in range(2):
-            convert(settings, scratch / "dataset", scratch / "cache", scratch / "splits.csv")
-    return manifest.read(scratch / "dataset")[0].to_pandas(), seconds
+    settings = config.load(overrides={"data": changes})
+    convert(settings, scratch / "dataset", scratch / "cache", scratch / "splits.csv")
+    return manifest.read(scratch / "dataset")[0].to_pandas()
 
 
 def tiles_of(rows: pd.DataFrame) -> np.ndarray:
@@ -60,11 +47,10 @@ def unseen_share(items: np.ndarray, splits: pd.Series) -> float:
 def main(data: Path) -> None:
     for name in DATA_SETS:
         with tempfile.TemporaryDirectory() as scratch:
-            rows, seconds = converted(data / name, Path(scratch))
-        cold, warm = (1000 * own / len(rows) for own in seconds)
+            rows = converted(data / name, Path(scratch))
         print(
             f"{name}: {len(rows)} images, {rows['left_out'].count()} left out, largest unit "
-            f"{rows['unit'].value_counts().max()}; {cold:.1f} ms an image, {warm:.2f} cached"
+            f"{rows['unit'].value_counts().max()}"
         )
         if name == "tiles":
             given = pd.read_csv(data / name / "labels.csv").rename(columns={"unit": "given_unit"})

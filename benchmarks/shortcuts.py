@@ -63,7 +63,7 @@ def measure(data, project, changes, *, audit):
             metrics = json.loads((project / "metrics.json").read_text())[section]
             found["audit's gap"] = metrics["background_gap"]
             found["flagged"] = json.dumps(metrics["uses_shortcut"])
-        figures |= {f"{role} {name}": value for name, value in found.items()}
+        figures |= {f"{section} {name}": value for name, value in found.items()}
     return figures
 
 
