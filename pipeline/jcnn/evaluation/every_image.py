@@ -20,10 +20,8 @@ def every_image(evaluation: Evaluation) -> pd.DataFrame:
     """Return what predictions.csv holds: the data set's rows in order, then any external ones."""
     model, loader = evaluation.guided.model, evaluation.loader
     dataset, device, witness = loader.dataset, loader.device, _without_labels(evaluation)
-    folds, rows = (
-        selection.folds(dataset.manifest["unit"].to_numpy(), FOLDS),
-        np.arange(len(dataset)),
-    )
+    rows, units = np.arange(len(dataset)), dataset.manifest["unit"].to_numpy()
+    folds = selection.folds(units, FOLDS)
     if witness is model and model.store:  # In one go, so that the time left is that of all.
         model.store.add_pooled(dataset, rows)
     taught = selection.sample(dataset, rows, MOST_TAUGHT, even=False)
@@ -33,11 +31,8 @@ def every_image(evaluation: Evaluation) -> pd.DataFrame:
     )
 
     def judged(rows: np.ndarray) -> pd.DataFrame:
-        own = (
-            embeddings
-            if len(taught) == len(dataset)
-            else outputs(witness, dataset, rows, device)[1].numpy()
-        )
+        is_whole = len(taught) == len(dataset)
+        own = embeddings if is_whole else outputs(witness, dataset, rows, device)[1].numpy()
         doubts = judges.doubt(own, dataset.targets[rows], folds[rows])
         return _table(model, dataset, rows, assess_rows(model, dataset, rows, device)[1], *doubts)
 

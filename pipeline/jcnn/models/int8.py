@@ -1,7 +1,8 @@
 """Frozen linear layers that multiply in 8-bit integers, at twice bf16's rate on a CPU with VNNI.
 
 Each token and each output has a scale of its own. So nothing is calibrated, and an answer does not
-depend on the other images of its batch, as it does with ONNX Runtime's or PyTorch's dynamic modes.
+depend on the other images of its batch. ONNX Runtime's dynamic mode has one scale for a whole
+batch, which DINOv2's few huge activations ruin.
 """
 
 from functools import cached_property

@@ -72,12 +72,11 @@ def distill(home: Path, out: Path, changes: Mapping[str, Any]) -> list[str]:
 
 def _defaults(home: Path, teacher: Spec, images: int) -> dict[str, Any]:
     own = config.load(home / layout.PARAMS).model
+    of_objects = teacher.look and teacher.look.kind != "scored"
     return {
         "model.recipe": "fine-tune",
         "model.backbone": FOR_SPOTS.backbone if own.pretrained else SMALL,
-        "data.size": _shrunk(teacher.size)
-        if teacher.look and teacher.look.kind != "scored"
-        else list(teacher.size),
+        "data.size": _shrunk(teacher.size) if of_objects else list(teacher.size),
         "train.steps": "auto",
         "train.epochs": int(np.clip(SAMPLES / images, FEWEST_EPOCHS, MOST_EPOCHS)),
         "train.batch_size": BATCH,

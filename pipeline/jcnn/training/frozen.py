@@ -38,10 +38,10 @@ class FrozenFit:
     def __init__(self, plan: ModelPlan, spec: Spec, loader: Loader) -> None:
         assert plan.look is not None
         dataset, fitted = loader.dataset, np.array(plan.rows)
-        rows, val_rows = (
-            selection.in_detail(dataset, "train", fitted),
-            selection.in_detail(dataset, "val"),
-        )
+        # A head that reads single patches needs those of every image.
+        is_scored = plan.look.kind == "scored"
+        rows = fitted if is_scored else selection.in_detail(dataset, "train", fitted)
+        val_rows = selection.in_detail(dataset, "val")
         look = create_look(
             plan.look, len(spec.classes), multilabel=spec.multilabel, pretrained=True
         )
@@ -49,8 +49,6 @@ class FrozenFit:
             probe = loader.evidence.probe.items()
             look.get_submodule("probe").load_state_dict({k: torch.tensor(v) for k, v in probe})
         store = FeatureStore(look, dataset.cache_dir, loader.device)
-        if plan.look.kind == "scored":  # Its head reads single patches, of every image.
-            rows = fitted
         natural = View(
             loader=loader,
             rows=rows,
@@ -65,7 +63,7 @@ class FrozenFit:
         swaps = plan.guidance is not None and plan.guidance.swap
         # Behind a second look, a rim of background is left to learn from. A patch probe has seen
         # swaps already, and the seams of further ones would pass for defects.
-        if swaps and plan.look.kind != "scored":
+        if swaps and not is_scored:
             self._training += natural.on_other_backgrounds(rows, MOST_SWAPS)
             self._validation += val.on_other_backgrounds(rows, MOST_VALIDATION_SWAPS)
         if swaps and loader.evidence.summary.marked:
