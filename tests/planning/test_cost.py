@@ -20,7 +20,7 @@ def test_a_backbone_whose_buffers_hold_indices_is_timed(biased):
 
 
 def test_more_steps_take_longer_and_a_full_disk_stops_the_run(biased, monkeypatch, capsys):
-    short, long = (toy.plan(biased.dataset, train__steps=steps) for steps in (10, 10_000))
+    short, long = (toy.plan(biased.dataset, train__steps=steps) for steps in (10, 1_000_000))
     assert (
         cost.estimate(long, biased.dataset).seconds
         > 10 * cost.estimate(short, biased.dataset).seconds

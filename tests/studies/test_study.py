@@ -143,17 +143,22 @@ def test_a_ray_worker_killed_mid_cell_resumes_it(project, cluster):
 
 
 def test_features_and_predictions_fan_out_and_are_the_same(project, cluster, frozen, tmp_path):
-    address, head, environment = cluster
+    address, _, environment = cluster
     frozen.guided.save(model := tmp_path / "model")
     on_ray = Project(project.folder, environment)
 
-    def worked():
-        return sum(sum(one.cpu_times()[:4]) for one in head.children(recursive=True))
-
-    images, before = [frozen.folder / "images"] * 2, worked()
-    command = "jcnn", "predict", *images, f"--model={model}", f"--csv={tmp_path / 'a.csv'}"
+    images = [frozen.folder / "images"] * 2
+    only_on_ray = "import jcnn.cluster as c, jcnn.cli.main as m; c.run_here = None; m.run()"
+    command = (
+        "python",
+        "-c",
+        only_on_ray,
+        "predict",
+        *images,
+        f"--model={model}",
+        f"--csv={tmp_path / 'a.csv'}",
+    )
     assert "warning" not in on_ray.run(*command, f"--set=study.ray={address}")
-    assert worked() > before + 1.5
     pd.testing.assert_frame_equal(
         pd.read_csv(tmp_path / "a.csv").filter(like="p_"),
         jcnn.predict(frozen.guided, images, device="cpu").filter(like="p_"),
