@@ -80,7 +80,7 @@ class Augmented(torch.utils.data.Dataset):
 
 
 def ordinary_step(model, dataset, device):
-    """nn.Dropout, autocast, channels-last, fused Adam and a DataLoader with workers."""
+    """nn.Dropout, autocast, channels-last, fused Adam and a DataLoader. A CPU has no core to spare."""
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
             if isinstance(layer, ByteDropout):
@@ -88,7 +88,9 @@ def ordinary_step(model, dataset, device):
     device.place(model)
     optimiser = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     gpu = device.where.type == "cuda"
-    workers = {"num_workers": 8 if gpu else 1, "persistent_workers": True, "pin_memory": gpu}
+    workers = (
+        {"num_workers": 8, "multiprocessing_context": "fork", "pin_memory": True} if gpu else {}
+    )
     loader = DataLoader(Augmented(dataset), BATCH, shuffle=True, drop_last=True, **workers)
     batches = chain.from_iterable(repeat(loader))
 

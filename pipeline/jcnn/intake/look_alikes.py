@@ -61,7 +61,7 @@ def _nearest(places: np.ndarray) -> np.ndarray:
     for number, near in enumerate(np.hsplit(nearest, TREES)):
         leaves, tree = [everyone], np.random.default_rng(number)
         while len(leaves[0]) > LEAF:
-            heights = places @ tree.normal(size=places.shape[1]).astype(np.float32)
+            heights = places @ np.asarray(tree.normal(size=places.shape[1]), np.float32)
             ordered = (leaf[heights[leaf].argsort()] for leaf in leaves)
             leaves = [half for leaf in ordered for half in np.array_split(leaf, 2)]
         for leaf in leaves:
