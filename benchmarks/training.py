@@ -80,7 +80,7 @@ class Augmented(torch.utils.data.Dataset):
 
 
 def ordinary_step(model, dataset, device):
-    """nn.Dropout, autocast, channels-last, fused Adam and a DataLoader. A CPU has no core to spare."""
+    """nn.Dropout, autocast, channels-last, fused Adam and, on a GPU, workers."""
     for parent in list(model.modules()):
         for name, layer in parent.named_children():
             if isinstance(layer, ByteDropout):
